@@ -1,0 +1,6 @@
+plugin_dir = 'lib' / 'clusterhost' / 'plugins'
+
+subdir('aws')
+subdir('gcp')
+subdir('k8s')
+subdir('local')

@@ -1,0 +1,246 @@
+// The values that cross the plugin boundary. Each member is the JSON field of the same name.
+// An empty string means "not known" or "not given".
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace clusterhost::sdk {
+
+using Json = nlohmann::json;
+using NodeId = std::string;
+using Tags = std::map<std::string, std::string>;
+/// Amounts under Ray's names: "CPU", "GPU", "memory" (bytes), "accelerator_type:T4".
+using Resources = std::map<std::string, double>;
+
+/// Tags that the host sets at launch. It sets a few others, whose keys and values are at most 63
+/// characters of [a-z0-9_-]. A provider gives every tag back exactly as it was written.
+namespace tag {
+inline constexpr const char* cluster = "ray-cluster-name";      ///< Any text.
+inline constexpr const char* name = "ray-node-name";            ///< "ray-<cluster>-<kind>".
+inline constexpr const char* kind = "ray-node-type";            ///< "head" or "worker".
+inline constexpr const char* node_type = "ray-user-node-type";  ///< Any text.
+inline constexpr const char* status = "ray-node-status";        ///< "up-to-date" means ready.
+inline constexpr const char* token = "ray-launch-request";      ///< LaunchRequest::token.
+}  // namespace tag
+
+/// True if `tags` has every pair of `filter`.
+bool matches(const Tags& tags, const Tags& filter);
+
+/// Tells the host what to do about a failure.
+enum class Code {
+  invalid,      ///< The request or the file is wrong, or a quota forbids it. Not retried.
+  auth,         ///< Credentials are missing or refused. Not retried.
+  capacity,     ///< No machine is to be had. Retried only with `max_tries` above 1.
+  throttled,    ///< Too many calls. Retried.
+  unavailable,  ///< A passing fault, an unknown outcome, or work that is still pending. Retried.
+  not_found,    ///< No such node. Retried only with `max_tries` above 1.
+  unsupported,  ///< The provider lacks the method. Not retried.
+};
+
+struct Failure {
+  Code code = Code::invalid;
+  std::string message;     ///< In the service's own words. Shown to the user, so no secrets.
+  std::string hint;        ///< What the user can try.
+  int retry_after_ms = 0;  ///< The first delay, from which the host backs off. 0: host's choice.
+  int max_tries = 0;       ///< Counting the first. 0: host's choice.
+  std::string zone;        ///< For `capacity`: where there was none.
+};
+
+/// Thrown to fail a whole call. Any other exception is reported as a fault of the plugin.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(Failure failure);
+  Error(Code code, std::string message, std::string hint = {});
+  const Failure& failure() const { return failure_; }
+
+ private:
+  Failure failure_;
+};
+
+/// The nodes of a batch for which a call failed. The others succeeded.
+using Failures = std::map<NodeId, Failure>;
+
+enum class State {
+  pending,      ///< Being created or started.
+  running,      ///< Powered on. It need not accept commands yet.
+  stopping,     ///< On its way to `stopped`.
+  stopped,      ///< Off, with its disk kept.
+  terminating,  ///< Being deleted. The host waits for it to go.
+  terminated,   ///< Gone, or certain to go, and costing nothing. May be left out of listings.
+  failed,       ///< Exists, but will never run: preempted, evicted, broken. The host removes it.
+  unreachable,  ///< The provider cannot tell. Never taken for ready, free or gone.
+};
+
+std::string_view to_string(State state);
+std::string_view to_string(Code code);
+
+struct Node {
+  NodeId id;  ///< Unique in the cluster, and the same in every process.
+  State state = State::pending;
+  std::string reason;  ///< Why it is pending, failed or unreachable, in the service's words.
+  Tags tags;
+  std::string zone;
+  std::string internal_ip;
+  std::string external_ip;
+  /// Hosts with one `group` are launched, counted and removed as one, such as a TPU slice.
+  std::string group;
+  int host_index = 0;    ///< From 0, within the group.
+  int group_size = 1;    ///< How many hosts the whole group has.
+  bool spot = false;     ///< It is terminated where another node would be stopped.
+  std::string outdated;  ///< Why the `provider` section no longer allows this node, if so.
+  Json details;          ///< The provider's own; passed back to `connect`.
+};
+
+/// What a provider can do. The host calls an optional method only if it is declared here.
+struct Capabilities {
+  bool validate = false;
+  bool prepare = false;
+  bool cleanup = false;
+  bool preview = false;
+  bool find = false;  ///< Also says that a new node may come and go in listings for a while.
+  bool addresses = false;
+  bool stop = false;  ///< `stop` and `start`.
+  bool connect = false;
+  bool authorize = false;
+  bool machine_types = false;
+  bool desired_state = false;  ///< `node_types`, `safe_to_scale` and `commit`.
+
+  bool writable_tags = true;        ///< `set_tags` works.
+  bool launch_tokens = true;        ///< A repeated token makes no second node.
+  bool ids_at_launch = true;        ///< `launch` names the nodes that it made.
+  bool external_addresses = false;  ///< Nodes may have an `external_ip`.
+  bool public_keys = false;         ///< `launch` authorises LaunchRequest::public_keys.
+  bool self_setup = false;          ///< Nodes set themselves up; the provider reports tag::status.
+  bool keep_stopped = false;        ///< The file asks for nodes to be stopped, not terminated.
+  bool reuses_machines = false;     ///< A terminated node's machine and its files stay.
+  bool shares_computer = false;     ///< Nodes are processes on the user's own computer.
+};
+
+struct ConfigKey {
+  std::string name;
+  std::string description;
+};
+
+struct Description {
+  Capabilities capabilities;
+  /// The keys read from the `provider` section. If any are declared, others get a warning.
+  std::vector<ConfigKey> config_keys;
+};
+
+/// The cluster that an instance serves.
+struct Cluster {
+  std::string name;
+  std::string type;                ///< `provider.type`.
+  Json provider = Json::object();  ///< The file's `provider` section.
+  Json auth = Json::object();      ///< The file's `auth` section.
+  std::string state_dir;           ///< For this plugin's caches. May be absent, or deleted.
+};
+
+/// Something wrong in a cluster file.
+struct Problem {
+  std::vector<std::string> path;  ///< Keys and list indexes: {"provider", "worker_ips", "2"}.
+  std::string message;
+  std::string hint;
+  bool warning = false;
+};
+
+/// Each node type's `node_config`, by the type's name.
+using NodeConfigs = std::map<std::string, Json>;
+
+struct PrepareRequest {
+  NodeConfigs node_configs;
+  std::string head_node_type;
+  std::string public_key;  ///< The OpenSSH line of the key that the client logs in with.
+  bool read_only = false;  ///< Look up what an earlier call made; create and change nothing.
+};
+
+struct CleanupRequest {
+  bool purge = false;  ///< Also remove what `prepare` made for this cluster alone.
+};
+
+struct LaunchRequest {
+  std::string token;  ///< 32 hex digits. The same on every retry of this request.
+  std::string node_type;
+  Json node_config = Json::object();     ///< As `prepare` returned it, or else as in the file.
+  int count = 1;                         ///< Nodes, or groups if the type has several hosts.
+  Tags tags;                             ///< Set in the call that creates the node, never later.
+  std::vector<std::string> public_keys;  ///< OpenSSH lines to authorise for `auth.ssh_user`.
+  std::vector<std::string> avoid_zones;  ///< To try last.
+};
+
+/// A launch that made at least one node. One that made none throws.
+struct Launched {
+  std::vector<Node> nodes;  ///< Every host made, with at least its id and its group.
+  int accepted = 0;         ///< Without `ids_at_launch`: how many of `count` will appear.
+  /// Why there are fewer than `count`, and zones that had no capacity on the way.
+  std::vector<Failure> failures;
+};
+
+struct TagChange {
+  NodeId id;
+  Tags tags;  ///< Merged into the node's tags.
+};
+
+struct Found {
+  std::vector<Node> nodes;
+  Failures failures;  ///< `not_found`, with retry hints, for each id that is not visible yet.
+};
+
+enum class AddressKind { internal, external };
+
+/// An SSH server. What is left empty comes from the file's `auth` and the node's addresses.
+struct SshEndpoint {
+  std::string host;
+  int port = 0;
+  std::string user;
+  std::string private_key;  ///< A path on the client.
+};
+
+/// How to run commands on a node: through `argv` if it is given, and otherwise over SSH.
+struct Access {
+  SshEndpoint ssh;
+  /// A prefix that runs its further arguments on the node, as `env` or `kubectl exec -i POD --`
+  /// do, passing standard input, output and the exit status.
+  std::vector<std::string> argv;
+  std::vector<std::string> terminal_argv;  ///< Used instead on a terminal, if given.
+  std::string prelude;                     ///< Bash code to run before each command.
+};
+
+struct MachineType {
+  std::string name;
+  Resources resources;             ///< Of each host. The file's own `resources` win.
+  Resources first_host_resources;  ///< Only on host 0 of a group.
+  int group_size = 1;
+};
+
+/// A node type that the provider's manager owns. Counts are of groups.
+struct ManagedNodeType {
+  std::string name;
+  bool head = false;
+  int min_workers = 0;
+  int max_workers = 0;
+  int group_size = 1;
+  Resources resources;  ///< Of each host.
+};
+
+/// A script for the host to run with bash, logging in as the file's `auth` says.
+struct SshCommand {
+  NodeId id;  ///< Names the machine in messages and in proxy commands.
+  SshEndpoint endpoint;
+  SshEndpoint via;  ///< If given, the way in when `endpoint` cannot be reached directly.
+  std::string script;
+};
+
+struct SshResult {
+  std::string error;  ///< Why the script did not run to its end. Otherwise empty.
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+}  // namespace clusterhost::sdk

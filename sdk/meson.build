@@ -1,0 +1,22 @@
+json_dep = dependency('nlohmann_json', version: '>=3.11')
+sdk_include = include_directories('include')
+
+sdk_lib = static_library(
+  'clusterhost-sdk',
+  ['src/dispatch.cpp', 'src/provider.cpp', 'src/wire.cpp'],
+  include_directories: sdk_include,
+  dependencies: json_dep,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+sdk_types_dep = declare_dependency(
+  link_with: sdk_lib,
+  include_directories: sdk_include,
+  dependencies: json_dep,
+)
+
+# What a plugin builds with.
+sdk_dep = declare_dependency(
+  dependencies: sdk_types_dep,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+)

@@ -1,0 +1,87 @@
+#include <algorithm>
+#include <array>
+#include <clusterhost/wire.hpp>
+
+namespace clusterhost::sdk {
+namespace {
+
+using namespace std::string_view_literals;
+
+// In the order of each enum's values.
+constexpr std::array code_words{"invalid"sv,     "auth"sv,      "capacity"sv,   "throttled"sv,
+                                "unavailable"sv, "not_found"sv, "unsupported"sv};
+constexpr std::array state_words{"pending"sv,     "running"sv,    "stopping"sv, "stopped"sv,
+                                 "terminating"sv, "terminated"sv, "failed"sv,   "unreachable"sv};
+constexpr std::array address_words{"internal"sv, "external"sv};
+
+template <class Enum, std::size_t N>
+Enum from_word(const Json& json, const std::array<std::string_view, N>& words) {
+  const auto word = std::find(words.begin(), words.end(), json.get<std::string>());
+  if (word == words.end()) throw std::invalid_argument("unknown value " + to_text(json));
+  return static_cast<Enum>(word - words.begin());
+}
+
+template <class T>
+void read_field(const Json& json, const char* name, T& field) {
+  if (!json.is_object()) {
+    throw std::invalid_argument(std::string("expected an object, not ") + json.type_name());
+  }
+  const auto found = json.find(name);
+  if (found == json.end() || found->is_null()) return;
+  try {
+    field = found->template get<T>();
+  } catch (const std::exception& error) {
+    throw std::invalid_argument(std::string("\"") + name + "\": " + error.what());
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(State state) { return state_words.at(static_cast<std::size_t>(state)); }
+std::string_view to_string(Code code) { return code_words.at(static_cast<std::size_t>(code)); }
+
+std::string to_text(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+#define WORDS(Enum, words)                                                                     \
+  void to_json(Json& json, const Enum& value) { json = words.at(static_cast<size_t>(value)); } \
+  void from_json(const Json& json, Enum& value) { value = from_word<Enum>(json, words); }
+
+#define WRITE_FIELD(name) json[#name] = value.name;
+#define READ_FIELD(name) read_field(json, #name, value.name);
+#define FIELDS(Type, ...)                                               \
+  void to_json(Json& json, const Type& value) {                         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(WRITE_FIELD, __VA_ARGS__)) \
+  }                                                                     \
+  void from_json(const Json& json, Type& value) {                       \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(READ_FIELD, __VA_ARGS__))  \
+  }
+
+WORDS(Code, code_words)
+WORDS(State, state_words)
+WORDS(AddressKind, address_words)
+FIELDS(Failure, code, message, hint, retry_after_ms, max_tries, zone)
+FIELDS(Node, id, state, reason, tags, zone, internal_ip, external_ip, group, host_index, group_size,
+       spot, outdated, details)
+FIELDS(Capabilities, validate, prepare, cleanup, preview, find, addresses, stop, connect, authorize,
+       machine_types, desired_state, writable_tags, launch_tokens, ids_at_launch,
+       external_addresses, public_keys, self_setup, keep_stopped, reuses_machines, shares_computer)
+FIELDS(ConfigKey, name, description)
+FIELDS(Description, capabilities, config_keys)
+FIELDS(Cluster, name, type, provider, auth, state_dir)
+FIELDS(Problem, path, message, hint, warning)
+FIELDS(PrepareRequest, node_configs, head_node_type, public_key, read_only)
+FIELDS(CleanupRequest, purge)
+FIELDS(LaunchRequest, token, node_type, node_config, count, tags, public_keys, avoid_zones)
+FIELDS(Launched, nodes, accepted, failures)
+FIELDS(TagChange, id, tags)
+FIELDS(Found, nodes, failures)
+FIELDS(SshEndpoint, host, port, user, private_key)
+FIELDS(Access, ssh, argv, terminal_argv, prelude)
+FIELDS(MachineType, name, resources, first_host_resources, group_size)
+FIELDS(ManagedNodeType, name, head, min_workers, max_workers, group_size, resources)
+FIELDS(SshCommand, id, endpoint, via, script)
+FIELDS(SshResult, error, status, out, err)
+
+}  // namespace clusterhost::sdk
