@@ -1,0 +1,49 @@
+#pragma once
+
+#include "config/spec.hpp"
+
+namespace clusterhost {
+
+/// Ray's command-line flags that take the place of keys.
+struct Overrides {
+  std::optional<std::string> cluster_name;
+  std::optional<int> min_workers;
+  std::optional<int> max_workers;
+};
+
+struct Position {
+  int line = 0;  ///< From 1. 0 if there is none.
+  int column = 0;
+};
+
+/// Something wrong with a file, or worth a warning.
+struct Diagnostic {
+  sdk::Problem problem;
+  Position position;
+};
+
+/// A cluster file that has been read, with all that is wrong with it.
+struct ClusterFile {
+  std::string name;  ///< The path, as the user gave it.
+  ClusterSpec spec;  ///< Whole only if `ok()`.
+  Json resolved;     ///< The same in Ray's key names, as `validate --json` prints it.
+  std::vector<Diagnostic> diagnostics;
+  std::map<Strings, Position> positions;  ///< Of keys and list items, by path.
+
+  bool ok() const;
+  /// Adds a diagnostic at `problem.path`, or at the nearest key above it that the file has.
+  void report(sdk::Problem problem);
+  /// The message, then indented lines with the place and the hint. No "error:" and no final
+  /// line feed.
+  std::string describe(const Diagnostic& diagnostic) const;
+};
+
+/// Never throws for what the file holds, or for one that cannot be read: see `diagnostics`.
+ClusterFile read_cluster_file(const std::filesystem::path& path, const Overrides& overrides = {});
+ClusterFile parse_cluster_file(std::string_view text, const std::filesystem::path& path,
+                               const Overrides& overrides = {});
+
+/// Warns of each `provider` key that neither the host nor the plugin reads.
+void check_provider_keys(ClusterFile& file, const std::vector<sdk::ConfigKey>& declared);
+
+}  // namespace clusterhost

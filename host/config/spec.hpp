@@ -1,0 +1,103 @@
+// What a cluster file asks for, with defaults applied and legacy forms converted.
+#pragma once
+
+#include <chrono>
+#include <clusterhost/types.hpp>
+#include <filesystem>
+#include <optional>
+
+#include "support/text.hpp"
+
+namespace clusterhost {
+
+using sdk::Json;
+
+struct Command {
+  std::string text;
+  std::string key;  ///< Where the file gives it, such as "setup_commands[2]".
+};
+using Commands = std::vector<Command>;
+
+/// The `docker` section as it applies to one kind of node.
+struct Container {
+  std::string engine = "docker";  ///< Or "podman".
+  std::string name;
+  std::string image;
+  Strings run_options;  ///< Shell text, as under Ray: the common ones, then the kind's.
+  bool pull_before_run = true;
+  bool detect_runtime = true;
+  bool detect_shm_size = true;
+};
+
+/// How a node is set up, in order.
+struct Recipe {
+  Commands initialization;
+  std::optional<Container> container;
+  Commands setup;
+  Commands start;
+};
+
+struct NodeType {
+  Json node_config = Json::object();
+  /// `node_config` as the user wrote it, which is what is hashed: empty for a default type.
+  Json written_config = Json::object();
+  sdk::Resources resources;
+  sdk::Tags labels;
+  int min_workers = 0;  ///< The head is never counted.
+  int max_workers = 0;
+  std::optional<double> idle_timeout_s;
+  Recipe worker;  ///< For workers of this type.
+};
+
+struct Mount {
+  std::string target;            ///< On the node, as written.
+  std::filesystem::path source;  ///< Absolute. It need not exist until something is copied.
+};
+
+/// What every transfer and digest leaves out.
+struct SyncRules {
+  Strings exclude;       ///< `rsync_exclude`.
+  Strings filter_files;  ///< `rsync_filter`.
+};
+
+enum class SshTransport { automatic, libssh2, openssh };
+
+struct Auth {
+  std::string user;
+  std::filesystem::path private_key;  ///< Absolute, or empty.
+  std::filesystem::path public_key;   ///< Absolute, or empty.
+  int port = 0;                       ///< 0 if not given.
+  std::string proxy_command;
+  std::string jump_host;  ///< As for `ssh -J`.
+  SshTransport transport = SshTransport::automatic;
+  std::chrono::seconds connect_timeout{10};  ///< `ssh_connect_timeout_s`, for one attempt.
+};
+
+struct ClusterSpec {
+  std::string name;
+  int max_workers = 0;
+  double upscaling_speed = 1;
+  double idle_timeout_minutes = 5;
+
+  std::string provider_type;
+  std::string provider_version;    ///< `provider.version`, such as ">=1.2, <2".
+  Json provider = Json::object();  ///< The whole section.
+  bool use_internal_ips = false;
+  bool use_external_head_ip = false;
+  Auth auth;
+
+  std::map<std::string, NodeType> node_types;
+  std::string head_type;
+  Recipe head;
+  Commands stop;  ///< `stop_commands`.
+
+  std::vector<Mount> mounts;  ///< In the file's order.
+  Strings cluster_synced_files;
+  bool sync_continuously = false;
+  SyncRules sync_rules;
+
+  std::chrono::seconds boot_timeout{900};  ///< `boot_timeout_s`: until a node takes commands.
+  std::chrono::seconds command_timeout{6 * 3600};  ///< `command_timeout_s`: for each command.
+};
+
+}  // namespace clusterhost

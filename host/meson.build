@@ -1,0 +1,18 @@
+host_deps = [
+  sdk_types_dep,
+  dependency('boost', modules: ['context', 'program_options']),
+  dependency('dl'),
+  dependency('libcrypto'),
+  dependency('libssh2'),
+  dependency('spdlog'),
+  dependency('threads'),
+  dependency('yaml-cpp'),
+]
+
+# From the bottom up: a layer includes only those before it.
+host_sources = []
+subdir('support')
+subdir('config')
+
+host_lib = static_library('host', host_sources, dependencies: host_deps)
+host_dep = declare_dependency(link_with: host_lib, include_directories: '.', dependencies: host_deps)

@@ -1,0 +1,33 @@
+"""Real parts to test against, and what it takes to start them."""
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(os.environ.get("CLUSTERHOST_TEST_TOOLS", Path.home() / ".cache/clusterhost-test"))
+
+
+def require(condition, what):
+    """Skips the test when a bed cannot run here. Under CI that is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def require_root():
+    require(os.geteuid() == 0, "root, to make namespaces")
+
+
+def tool_bin(name):
+    """The bin directory of an environment that scripts/test makes from tests/beds/NAME.conda."""
+    require((TOOLS / name / "bin").is_dir(), f"the {name} tools: see scripts/test")
+    return TOOLS / name / "bin"
+
+
+def wait_until(check, what, seconds=60):
+    """Polls `check` and returns its first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.03)
+    return result

@@ -1,0 +1,171 @@
+"""Throwaway SSH hosts on a bridge in the test's own network namespace.
+
+Each host has a real sshd and its own network, process table, host name, home, /tmp and /run.
+The rest of the file system is shared. There is no default route and no DNS.
+"""
+import itertools
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+from beds import require_root, wait_until
+
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+serial = itertools.count(1)
+
+# Runs as pid 1 of a host, in the host's directory.
+INIT = r"""
+hostname "$1"
+for d in /run /dev/shm /etc/profile.d; do mount -t tmpfs tmpfs "$d"; done
+mkdir /run/sshd
+for f in passwd nsswitch.conf hosts; do mount --bind "$f" "/etc/$f"; done
+mount --bind /dev/null /etc/resolv.conf
+mount --bind tmp /tmp
+cat /proc/sys/kernel/random/uuid >/run/boot_id
+mount --bind /run/boot_id /proc/sys/kernel/random/boot_id
+/usr/sbin/sshd -De -f "$PWD/sshd_config" -h "$PWD/host_key" &
+while :; do sleep 3600 & wait; done
+"""
+
+
+def ip(*lines, pid=None):
+    inside = ["nsenter", "-t", str(pid), "-n"] if pid else []
+    subprocess.run([*inside, "ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
+
+
+def make_key(path, kind="ed25519", passphrase=""):
+    """Writes a key pair and returns the public line."""
+    for old in (Path(path), Path(f"{path}.pub")):
+        old.unlink(missing_ok=True)
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "test", "-f", path], check=True
+    )
+    return Path(f"{path}.pub").read_text().strip()
+
+
+class Host:
+    """One machine. Every user in `users` is uid 0 and has the same `home`."""
+
+    def __init__(self, fleet, address, keys, home, users, port, path):
+        self.fleet, self.address, self.port = fleet, address, port
+        self.name = f"node{next(serial)}"
+        self.dir = fleet.dir / self.name
+        self.home = home or self.dir / "home"
+        self.process = None
+        self.dir.mkdir()
+        (self.home / ".ssh").mkdir(parents=True, exist_ok=True)
+        (self.home / ".ssh/authorized_keys").write_text("".join(f"{key}\n" for key in keys))
+        search = ":".join([*map(str, path), SYSTEM_PATH])
+        (self.home / ".bashrc").write_text(f"export PATH={shlex.quote(search)}\n")
+        (self.home / ".profile").write_text(". ~/.bashrc\n")
+        accounts = "".join(f"{user}::0:0::{self.home}:/bin/bash\n" for user in users)
+        (self.dir / "passwd").write_text(accounts + "sshd:x:100:65534::/run/sshd:/bin/false\n")
+        (self.dir / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        (self.dir / "hosts").write_text(f"127.0.0.1 localhost\n{address} {self.name}\n")
+        (self.dir / "sshd_config").write_text(
+            f"Port {port}\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+            "PidFile none\nPrintMotd no\nPrintLastLog no\nStrictModes no\n"
+            "Subsystem sftp internal-sftp\n"
+        )
+        self.host_key = make_key(self.dir / "host_key")
+
+    def power_on(self):
+        (self.dir / "tmp").mkdir(mode=0o1777, exist_ok=True)
+        log = self.dir / "log"
+        with log.open("w") as output:
+            self.process = subprocess.Popen(
+                ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork"]
+                + ["--kill-child", "--mount-proc", "bash", "-ec", INIT, "init", self.name],
+                cwd=self.dir,
+                env={"PATH": SYSTEM_PATH},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        wait_until(lambda: "Server listening" in log.read_text(), f"sshd: see {log}")
+        self.link = f"v{next(serial)}"
+        pid = self.process.pid
+        # A fixed hardware address keeps the neighbours' ARP entries true across a reboot.
+        mac = "02:00:" + ":".join(f"{int(part):02x}" for part in self.address.split("."))
+        ip(
+            f"link add {self.link} up master {self.fleet.bridge}"
+            f" type veth peer eth0 address {mac} netns {pid}"
+        )
+        ip("link set lo up", f"addr add {self.address}/16 dev eth0", "link set eth0 up", pid=pid)
+
+    def power_off(self):
+        """Pulls the plug: the host stops answering, and its processes die."""
+        if self.process:
+            ip(f"link del {self.link}")
+            os.kill(self._init_pid(), signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+
+    def reboot(self):
+        self.power_off()
+        self.power_on()
+
+    def command(self, script):
+        """The argv that runs a bash script inside the host, without SSH."""
+        enter = ["nsenter", "-t", str(self._init_pid()), "-n", "-m", "-u", "-i", "-p"]
+        shell = ["env", "-i", f"HOME={self.home}", "bash", "-c", f". ~/.bashrc; cd; {script}"]
+        return enter + shell
+
+    def run(self, script, check=True):
+        """Returns the standard output of a bash script run inside the host."""
+        return subprocess.run(
+            self.command(script), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True,
+            check=check,
+        ).stdout
+
+    def processes(self):
+        """The command lines of the host's live processes, by pid."""
+        rows = (line.split(None, 2) for line in self.run("exec ps -eo pid=,s=,args=").splitlines())
+        return {int(pid): args for pid, state, args in rows if state != "Z"}
+
+    def hide_from_client(self):
+        """From now on only the other hosts can reach this one."""
+        ip(f"route add unreachable {self.address}")
+        self.fleet.hidden.append(self.address)
+
+    def _init_pid(self):
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+
+
+class Fleet:
+    """The network NET.0.0/16, with the test itself at NET.0.1."""
+
+    def __init__(self, directory, net="10.77"):
+        require_root()
+        self.dir, self.net = Path(directory), net
+        self.dir.mkdir(exist_ok=True)
+        self.hosts, self.hidden = [], []
+        self.client_address = f"{net}.0.1"
+        self.key = self.dir / "id_ed25519"
+        self.public_key = make_key(self.key)
+        self.bridge = f"br{next(serial)}"
+        ip(
+            f"link add {self.bridge} address 02:01:00:00:00:01 up type bridge",
+            f"addr add {self.client_address}/16 dev {self.bridge}",
+        )
+
+    def add(self, address=None, keys=None, home=None, users=("root",), port=22, path=()):
+        """Starts a host. By default it is NET.1.N and admits `self.key`."""
+        address = address or f"{self.net}.1.{len(self.hosts) + 1}"
+        keys = [self.public_key] if keys is None else keys
+        host = Host(self, address, keys, home, users, port, path)
+        self.hosts.append(host)
+        host.power_on()
+        return host
+
+    def add_many(self, count, **options):
+        return [self.add(**options) for _ in range(count)]
+
+    def close(self):
+        for host in self.hosts:
+            host.power_off()
+        ip(f"link del {self.bridge}", *(f"route del unreachable {a}" for a in self.hidden))

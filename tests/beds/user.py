@@ -1,0 +1,77 @@
+"""A user at a computer of their own, running the real binary."""
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from beds.fleet import SYSTEM_PATH
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CLUSTERHOST_TEST_BUILD", SOURCE / "build")).resolve()
+BINARY = BUILD / "host/clusterhost"
+SANITIZER_STATUS = 99
+
+
+class User:
+    """Has an empty home and a working directory, and inherits no credentials or settings."""
+
+    def __init__(self, directory):
+        self.home = Path(directory) / "home"
+        self.cwd = Path(directory) / "work"
+        self.home.mkdir(parents=True)
+        self.cwd.mkdir()
+        self.started = []
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": SYSTEM_PATH,
+            "LANG": "C.UTF-8",
+            "CLUSTERHOST_PLUGIN_PATH": ":".join(map(str, sorted(BUILD.glob("plugins/*/")))),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "GCE_METADATA_HOST": "127.0.0.1:9",
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
+            "UBSAN_OPTIONS": f"halt_on_error=1:print_stacktrace=1:exitcode={SANITIZER_STATUS}",
+        }
+
+    def write(self, content, name="cluster.yaml"):
+        """Saves text, or a dict as YAML, in the working directory and returns its path."""
+        path = self.cwd / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else yaml.dump(content, sort_keys=False))
+        return path
+
+    def run(self, *args, status=0, input=""):
+        """Runs clusterhost and checks its exit status, unless `status` is None."""
+        done = subprocess.run(
+            [BINARY, *map(str, args)], cwd=self.cwd, env=self.env, input=input,
+            capture_output=True, text=True,
+        )
+        report = f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Sanitizer" not in done.stderr, report
+        assert status is None or done.returncode == status, report
+        return done
+
+    def json(self, *args, status=0):
+        return json.loads(self.run("--json", *args, status=status).stdout)
+
+    def start(self, *args, **options):
+        """Starts clusterhost in the background, with its output in pipes."""
+        streams = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        process = subprocess.Popen(
+            [BINARY, *map(str, args)], cwd=self.cwd, env=self.env, text=True,
+            **{**streams, **options},
+        )
+        self.started.append(process)
+        return process
+
+    def nodes(self, file):
+        return self.json("status", file)["nodes"]
+
+    def plan(self, file, *flags):
+        return self.json("plan", file, *flags)["actions"]
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()

@@ -1,0 +1,54 @@
+import ctypes
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from beds.fleet import Fleet, ip
+from beds.user import User
+
+CLONE_NEWNET = 0x40000000
+
+
+def pytest_configure():
+    # Each test process gets a network with no way out. Without root, only loopback is used.
+    if os.geteuid() == 0:
+        if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
+            raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+        ip("link set lo up")
+
+
+@pytest.fixture
+def scratch():
+    """A directory with a short path (for sockets), which hosts see although /tmp is private."""
+    path = Path(tempfile.mkdtemp(prefix="ch-", dir="/var/tmp"))
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def make_user(scratch):
+    """Makes users on separate computers: they share no local state."""
+    users = []
+
+    def make():
+        users.append(User(scratch / f"user{len(users)}"))
+        return users[-1]
+
+    yield make
+    for user in users:
+        user.close()
+
+
+@pytest.fixture
+def user(make_user):
+    return make_user()
+
+
+@pytest.fixture
+def fleet(scratch):
+    fleet = Fleet(scratch / "fleet")
+    yield fleet
+    fleet.close()
