@@ -20,3 +20,14 @@ sdk_dep = declare_dependency(
   dependencies: sdk_types_dep,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
 )
+
+# The HTTP helper is a library of its own, so that only the plugins that use it load libcurl.
+curl_dep = dependency('libcurl', version: '>=7.77')
+sdk_http_lib = static_library(
+  'clusterhost-sdk-http',
+  'src/http.cpp',
+  dependencies: [sdk_types_dep, curl_dep],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+sdk_http_dep = declare_dependency(link_with: sdk_http_lib, dependencies: [sdk_types_dep, curl_dep])

@@ -33,6 +33,7 @@ struct Request {
   bool direct = false;  ///< Ignore the proxy variables, as a metadata server needs.
   Tls tls;
   SigV4 sigv4;
+  std::size_t max_response_bytes = 64 << 20;  ///< Headers and decompressed body together.
 };
 
 struct Response {
@@ -56,7 +57,9 @@ class Client {
   ~Client();
 
   /// Returns whatever the server answered. With no whole answer (a network fault, the timeout, a
-  /// cancelled call) it throws `unavailable`; for a server that fails verification, `auth`.
+  /// cancelled call, too large an answer) it throws `unavailable`; for a server that fails
+  /// verification, `auth`; for a malformed URL or header, `invalid`. If a kept connection closes
+  /// before any answer, the request is sent once more, so it should be safe to repeat.
   Response send(const Request& request);
 
   /// One of `send`'s two outcomes.
