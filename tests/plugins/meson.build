@@ -1,0 +1,1 @@
+executable('http-probe', 'http_probe.cpp', dependencies: sdk_http_dep)
