@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/diagnostic.hpp"
 #include "config/spec.hpp"
 
 namespace clusterhost {
@@ -9,17 +10,6 @@ struct Overrides {
   std::optional<std::string> cluster_name;
   std::optional<int> min_workers;
   std::optional<int> max_workers;
-};
-
-struct Position {
-  int line = 0;  ///< From 1. 0 if there is none.
-  int column = 0;
-};
-
-/// Something wrong with a file, or worth a warning.
-struct Diagnostic {
-  sdk::Problem problem;
-  Position position;
 };
 
 /// A cluster file that has been read, with all that is wrong with it.

@@ -1,1 +1,10 @@
-host_sources += files()
+host_sources += files(
+  'cluster_file.cpp',
+  'defaults.cpp',
+  'node_types.cpp',
+  'schema.cpp',
+  'spec.cpp',
+  'yaml.cpp',
+  'yaml_scalar.cpp',
+  'yaml_source.cpp',
+)

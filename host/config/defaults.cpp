@@ -1,0 +1,125 @@
+// Ray's defaults, which a file that leaves out a key relies on. They are here rather than in the
+// plugins so that a file means the same with or without its plugin.
+#include "config/reading.hpp"
+#include "config/yaml.hpp"
+
+namespace clusterhost::config {
+namespace {
+
+constexpr std::string_view any_provider = R"(
+cluster_name: default
+upscaling_speed: 1.0
+idle_timeout_minutes: 5
+auth: {}
+docker: {}
+head_node_type: ray.head.default
+available_node_types: {ray.head.default: {}, ray.worker.default: {}}
+file_mounts: {}
+cluster_synced_files: []
+file_mounts_sync_continuously: false
+rsync_exclude: []
+rsync_filter: []
+initialization_commands: []
+setup_commands: []
+head_setup_commands: []
+worker_setup_commands: []
+head_start_ray_commands: []
+worker_start_ray_commands: []
+stop_commands: []
+)";
+
+constexpr std::string_view cloud = R"(
+auth: {ssh_user: ubuntu}
+head_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --head --port=6379 --object-manager-port=8076
+    --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=0.0.0.0
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076
+)";
+
+constexpr std::string_view aws = R"(
+available_node_types:
+  ray.head.default:
+    node_config:
+      InstanceType: m5.large
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}]
+  ray.worker.default:
+    node_config: {InstanceType: m5.large, InstanceMarketOptions: {MarketType: spot}}
+setup_commands:
+  - (stat $HOME/anaconda3/envs/tensorflow2_p310/ &> /dev/null &&
+    echo 'export PATH="$HOME/anaconda3/envs/tensorflow2_p310/bin:$PATH"' >> ~/.bashrc) || true
+  - which ray || pip install -U "ray[default] @
+    https://s3-us-west-2.amazonaws.com/ray-wheels/latest/ray-3.0.0.dev0-cp310-cp310-manylinux2014_x86_64.whl"
+head_setup_commands:
+  - pip install 'boto3>=1.4.8'
+)";
+
+constexpr std::string_view gcp = R"(
+head_node_type: ray_head_default
+available_node_types:
+  ray_head_default:
+    resources: {CPU: 2}
+    node_config: &machine
+      machineType: n1-standard-2
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 50
+            sourceImage: projects/deeplearning-platform-release/global/images/family/common-cpu
+  ray_worker_small:
+    resources: {CPU: 2}
+    node_config: {<<: *machine, scheduling: [{preemptible: true}]}
+setup_commands:
+  - (stat /opt/conda/bin/ &> /dev/null &&
+    echo 'export PATH="/opt/conda/bin:$PATH"' >> ~/.bashrc) || true
+  - which ray || pip install -U "ray[default] @
+    https://s3-us-west-2.amazonaws.com/ray-wheels/latest/ray-3.0.0.dev0-cp37-cp37m-manylinux2014_x86_64.whl"
+head_setup_commands:
+  - pip install google-api-python-client==1.7.8
+)";
+
+constexpr std::string_view local = R"(
+head_node_type: local.cluster.node
+available_node_types: {local.cluster.node: {}}
+)";
+
+// Not for a sandbox, where "ray stop" would end the user's own Ray.
+constexpr std::string_view local_hosts = R"(
+head_start_ray_commands:
+  - ray stop
+  - ulimit -c unlimited; ray start --head --port=6379
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379
+)";
+
+// The RayCluster has the node types.
+constexpr std::string_view kuberay = R"(
+head_node_type: ""
+available_node_types: {}
+)";
+
+}  // namespace
+
+Json defaults_for(const Json& provider) {
+  Json defaults = yaml::parse(any_provider).root;
+  const auto apply = [&](std::string_view layer) { defaults.update(yaml::parse(layer).root); };
+  const std::string type = provider.value("type", "");
+  if (type == "aws" || type == "gcp") {
+    apply(cloud);
+    apply(type == "aws" ? aws : gcp);
+  } else if (type == "local") {
+    apply(local);
+    if (!provider.value("sandbox", false)) apply(local_hosts);
+  } else if (type == "kuberay") {
+    apply(kuberay);
+  }
+  return defaults;
+}
+
+}  // namespace clusterhost::config

@@ -1,0 +1,55 @@
+// The steps from a YAML document to a ClusterSpec, in order. Private to config/.
+#pragma once
+
+#include "config/cluster_file.hpp"
+
+namespace clusterhost::config {
+
+/// A cluster file on its way through the steps.
+struct Reading {
+  ClusterFile& file;
+  const Overrides& overrides;
+  const std::map<Strings, std::string>& spellings;
+  /// Starts as what the user wrote, and ends as `ClusterFile::resolved`.
+  Json& root = file.resolved;
+
+  void error(Strings path, std::string message, std::string hint = {}) {
+    file.report({std::move(path), std::move(message), std::move(hint)});
+  }
+  void warn(Strings path, std::string message, std::string hint = {}) {
+    file.report({std::move(path), std::move(message), std::move(hint), true});
+  }
+  /// Whether an error is already known at or under `path`, so that its echoes can be left out.
+  bool failed(const Strings& path) const;
+};
+
+/// Reports unknown keys and values of the wrong kind, and removes them, so that later steps can
+/// trust what is left. A null list or map becomes an empty one; any other null is removed.
+void check_schema(Reading& reading);
+
+/// What a `provider` section implies for keys that the file leaves out, as a cluster file.
+Json defaults_for(const Json& provider);
+
+/// Sets `available_node_types`, `head_node_type` and every count, from whichever form the file
+/// uses and from the overrides. Fills in the same parts of the spec.
+void resolve_node_types(Reading& reading, const Json& defaults);
+
+/// Fills in the rest of the spec and of the resolved file.
+void resolve_spec(Reading& reading, const Json& defaults);
+
+/// The keys of `provider` that mean the same for every type.
+Strings common_provider_keys();
+
+/// Not blank, and without control characters.
+bool is_name(std::string_view text);
+/// A user's text in quotes, short enough for a message.
+std::string in_quotes(std::string_view text);
+/// "available_node_types.gpu.worker_setup_commands[2]".
+std::string dotted(const Strings& path);
+
+inline Strings operator/(Strings path, std::string key) {
+  path.push_back(std::move(key));
+  return path;
+}
+
+}  // namespace clusterhost::config

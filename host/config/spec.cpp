@@ -1,0 +1,258 @@
+// Everything in a spec but its node types' machines and counts.
+#include <fmt/core.h>
+#include <pwd.h>
+
+#include <cstdlib>
+
+#include "config/reading.hpp"
+#include "config/yaml_source.hpp"
+
+namespace clusterhost::config {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The keys that once set the pace of scaling give the speed that they gave in Ray 1.
+void convert_retired_keys(Reading& reading) {
+  Json& root = reading.root;
+  const auto retire = [&](const char* key, const char* hint, std::optional<double> speed = {}) {
+    if (root.erase(key) == 0) return;
+    const bool used = speed && root.emplace("upscaling_speed", *speed).second;
+    reading.warn({key},
+                 used ? fmt::format("{} is retired; using upscaling_speed {:g}", key, *speed)
+                      : fmt::format("{} is retired, and is ignored", key),
+                 hint);
+  };
+  const char* use_speed = "use upscaling_speed instead";
+  const bool aggressive = root.value("autoscaling_mode", Json()) == "aggressive";
+  const double fraction = root.value("target_utilization_fraction", 0.0);
+  retire("autoscaling_mode", use_speed, aggressive ? std::optional(99999.0) : std::nullopt);
+  retire("target_utilization_fraction", use_speed,
+         fraction > 0 && fraction < 1 ? std::optional(1 / std::max(fraction, 0.001) - 1)
+                                      : std::nullopt);
+  retire("initial_workers", "use min_workers instead");
+  retire("worker_default_node_type", "set min_workers in that node type instead");
+  root.erase("no_restart");  // Ray's note to itself, in the copy that it puts on the head.
+}
+
+Commands numbered(const Json& list, const Strings& path, std::string_view note = {}) {
+  Commands commands;
+  for (const auto& text : list) {
+    commands.push_back({text, fmt::format("{}[{}]{}", dotted(path), commands.size(), note)});
+  }
+  return commands;
+}
+
+Commands operator+(Commands first, const Commands& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// `kind` is "head" or "worker".
+std::string image_for(const Json& docker, const std::string& kind) {
+  const std::string own = docker.value(kind + "_image", "");
+  return own.empty() ? docker.value("image", "") : own;
+}
+
+std::optional<Container> container_for(const Json& docker, const std::string& kind) {
+  Container container{
+      .engine = docker.value("use_podman", false) ? "podman" : "docker",
+      .name = docker.value("container_name", ""),
+      .image = image_for(docker, kind),
+      .run_options = docker.value("run_options", Strings()),
+      .pull_before_run = docker.value("pull_before_run", true),
+      .detect_runtime = !docker.value("disable_automatic_runtime_detection", false),
+      .detect_shm_size = !docker.value("disable_shm_size_detection", false),
+  };
+  if (container.name.empty()) return std::nullopt;
+  for (auto& option : docker.value(kind + "_run_options", Strings())) {
+    container.run_options.push_back(std::move(option));
+  }
+  return container;
+}
+
+void check_docker(Reading& reading, const Json& docker) {
+  if (reading.failed({"docker"})) return;
+  const bool named = !docker.value("container_name", "").empty();
+  const bool head = !image_for(docker, "head").empty();
+  const bool worker = !image_for(docker, "worker").empty();
+  if (named && !(head && worker)) {
+    reading.error({"docker", "image"}, "docker has a container_name but no image",
+                  "give image, or both head_image and worker_image");
+  } else if (!named && (head || worker)) {
+    reading.error({"docker", "container_name"}, "docker has an image but no container_name",
+                  "for example \"container_name: ray\"");
+  }
+}
+
+void resolve_recipes(Reading& reading, const Json& defaults) {
+  Json& root = reading.root;
+  ClusterSpec& spec = reading.file.spec;
+  const auto commands = [&](const char* key) {
+    return root.contains(key) ? numbered(root[key], {key})
+                              : numbered(defaults.at(key), {key}, " (default)");
+  };
+  const auto start_commands = [&](const char* key, const char* alias) {
+    if (!root.contains(alias)) return commands(key);
+    if (root.contains(key)) {
+      reading.error({alias}, fmt::format("{} and {} are two names for one list", alias, key),
+                    "keep one of them");
+    }
+    Commands start = commands(alias);
+    root[key] = std::move(root[alias]);
+    root.erase(alias);
+    return start;
+  };
+
+  const Json docker = root.value("docker", Json::object());
+  check_docker(reading, docker);
+  spec.stop = commands("stop_commands");
+  spec.head = {commands("initialization_commands"), container_for(docker, "head"),
+               commands("setup_commands") + commands("head_setup_commands"),
+               start_commands("head_start_ray_commands", "head_start_commands")};
+  const Recipe worker{spec.head.initialization, std::nullopt,
+                      commands("setup_commands") + commands("worker_setup_commands"),
+                      start_commands("worker_start_ray_commands", "worker_start_commands")};
+
+  for (auto& [name, type] : spec.node_types) {
+    const Json& json = root["available_node_types"][name];
+    const Strings path{"available_node_types", name};
+    const auto replace = [&](Commands& list, const char* key) {
+      if (json.contains(key)) list = numbered(json[key], path / key);
+    };
+    type.worker = worker;
+    replace(type.worker.initialization, "initialization_commands");
+    replace(type.worker.setup, "worker_setup_commands");
+
+    const Json own = json.value("docker", Json::object());
+    Json merged = docker;
+    merged.update(own);
+    if (image_for(merged, "worker").empty()) merged["worker_image"] = image_for(docker, "worker");
+    type.worker.container = container_for(merged, "worker");
+    if (!own.empty() && !type.worker.container && !reading.failed({"docker"})) {
+      reading.warn(path / "docker", "this docker section is ignored",
+                   "the top-level docker section must give container_name and image");
+    }
+  }
+}
+
+/// "~" and "~user", as a shell reads them.
+fs::path expand_home(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::size_t end = std::min(path.find('/'), path.size());
+  if (const char* home = std::getenv("HOME"); end == 1 && home) return home + path.substr(end);
+  const passwd* user = getpwnam(path.substr(1, end - 1).c_str());
+  return user ? user->pw_dir + path.substr(end) : path;
+}
+
+/// Absolute, without "." or a final slash. ".." stays, since it may follow a symbolic link.
+fs::path tidy(const fs::path& path) {
+  std::error_code no_working_directory;
+  fs::path tidied;
+  for (const auto& part : fs::absolute(path, no_working_directory)) {
+    if (!part.empty() && part != ".") tidied /= part;
+  }
+  return tidied;
+}
+
+/// Finds a path on this computer, and makes it absolute in the resolved file too.
+fs::path resolve_path(Reading& reading, Json& written, const Strings& key) {
+  const fs::path given = expand_home(written);
+  fs::path path = tidy(given);
+  const fs::path beside = tidy(fs::path(reading.file.name).parent_path() / given);
+  std::error_code unreadable;
+  if (!fs::exists(path, unreadable)) {
+    if (fs::exists(beside, unreadable)) path = beside;
+  } else if (fs::exists(beside, unreadable) && !fs::equivalent(path, beside, unreadable)) {
+    reading.warn(key, fmt::format("using {} from the working directory", path.string()),
+                 fmt::format("{}, beside the cluster file, is not used", beside.string()));
+  }
+  if (yaml::is_utf8(path.string())) written = path.string();
+  return path;
+}
+
+void resolve_mounts(Reading& reading) {
+  auto& mounts = reading.file.spec.mounts;
+  for (const auto& [target, source] : reading.root["file_mounts"].items()) {
+    const Strings key{"file_mounts", target};
+    mounts.push_back({target, resolve_path(reading, source, key)});
+    if (std::error_code unreadable; !fs::exists(mounts.back().source, unreadable)) {
+      reading.warn(key, fmt::format("cannot find {}", in_quotes(mounts.back().source.string())),
+                   "a mount is written \"path on the nodes: path on this computer\"");
+    }
+  }
+  std::ranges::stable_sort(mounts, {}, [&](const Mount& mount) {
+    const Position position = reading.file.positions[{"file_mounts", mount.target}];
+    return std::pair(position.line, position.column);
+  });
+}
+
+std::chrono::seconds seconds_in(const Json& section, const char* key, std::chrono::seconds usual) {
+  return std::chrono::seconds(section.value(key, usual.count()));
+}
+
+void resolve_auth(Reading& reading, const Json& defaults) {
+  Json& json = reading.root["auth"];
+  Auth& auth = reading.file.spec.auth;
+  for (const auto& [key, value] : defaults.at("auth").items()) json.emplace(key, value);
+  const auto key_file = [&](const char* key) {
+    return json.value(key, "").empty() ? fs::path()
+                                       : resolve_path(reading, json[key], {"auth", key});
+  };
+  auth.user = json.value("ssh_user", "");
+  auth.private_key = key_file("ssh_private_key");
+  auth.public_key = key_file("ssh_public_key");
+  auth.port = json.value("ssh_port", 0);
+  auth.proxy_command = json.value("ssh_proxy_command", "");
+  auth.jump_host = json.value("ssh_jump_host", "");
+  auth.connect_timeout = seconds_in(json, "ssh_connect_timeout_s", auth.connect_timeout);
+  const std::string transport = json.value("ssh_transport", "");
+  if (transport == "libssh2") auth.transport = SshTransport::libssh2;
+  if (transport == "openssh") auth.transport = SshTransport::openssh;
+  if (!auth.jump_host.empty() && !auth.proxy_command.empty()) {
+    reading.error({"auth", "ssh_jump_host"},
+                  "ssh_jump_host and ssh_proxy_command exclude each other", "keep one of them");
+  }
+}
+
+void apply_name_flag(Reading& reading) {
+  const auto& name = reading.overrides.cluster_name;
+  if (!name) return;
+  if (is_name(*name) && yaml::is_utf8(*name)) {
+    reading.root["cluster_name"] = *name;
+  } else {
+    reading.error({},
+                  "--cluster-name must be UTF-8 text, not blank and without control characters");
+  }
+}
+
+}  // namespace
+
+void resolve_spec(Reading& reading, const Json& defaults) {
+  Json& root = reading.root;
+  ClusterSpec& spec = reading.file.spec;
+  apply_name_flag(reading);
+  convert_retired_keys(reading);
+  resolve_recipes(reading, defaults);
+  for (const auto& [key, value] : defaults.items()) root.emplace(key, value);
+  resolve_auth(reading, defaults);
+  resolve_mounts(reading);
+
+  root["cluster_name"].get_to(spec.name);
+  root["upscaling_speed"].get_to(spec.upscaling_speed);
+  root["idle_timeout_minutes"].get_to(spec.idle_timeout_minutes);
+  root["cluster_synced_files"].get_to(spec.cluster_synced_files);
+  root["file_mounts_sync_continuously"].get_to(spec.sync_continuously);
+  root["rsync_exclude"].get_to(spec.sync_rules.exclude);
+  root["rsync_filter"].get_to(spec.sync_rules.filter_files);
+  spec.boot_timeout = seconds_in(root, "boot_timeout_s", spec.boot_timeout);
+  spec.command_timeout = seconds_in(root, "command_timeout_s", spec.command_timeout);
+
+  spec.provider = root["provider"];
+  spec.provider_type = spec.provider.value("type", "");
+  spec.provider_version = spec.provider.value("version", "");
+  spec.use_internal_ips = spec.provider.value("use_internal_ips", false);
+  spec.use_external_head_ip = spec.provider.value("use_external_head_ip", false);
+}
+
+}  // namespace clusterhost::config

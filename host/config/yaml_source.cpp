@@ -1,0 +1,99 @@
+#include "config/yaml_source.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+
+#include "support/text.hpp"
+
+namespace clusterhost::yaml {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+struct Converted {
+  std::string text;
+  std::size_t bytes_read = 0;
+};
+
+/// Stops at the first byte that is wrong.
+Converted convert(std::string_view bytes, const char* from, const char* to) {
+  std::string text(bytes.size() * 2, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  iconv_t converter = iconv_open(to, from);
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return {std::move(text), bytes.size() - in_left};
+}
+
+std::size_t closing_quote(std::string_view text, std::size_t opening) {
+  const char quote = text[opening];
+  for (std::size_t i = opening + 1; i < text.size(); ++i) {
+    if (quote == '"' ? text[i] == '\\' : text.substr(i, 2) == "''") {
+      ++i;
+    } else if (text[i] == quote) {
+      return i;
+    }
+  }
+  return npos;
+}
+
+}  // namespace
+
+std::optional<std::string> decode(std::string_view bytes) {
+  Converted wide;
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    wide = convert(bytes, "UTF-16", "UTF-8");
+    if (wide.bytes_read != bytes.size()) return std::nullopt;
+    bytes = wide.text;
+  }
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+
+  std::string text;
+  text.reserve(bytes.size());
+  char previous = 0;
+  for (const char c : bytes) {
+    if (c != '\n' || previous != '\r') text += c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  return text;
+}
+
+std::size_t valid_utf8_length(std::string_view text) {
+  return convert(text, "UTF-8", "UTF-16LE").bytes_read;
+}
+
+std::optional<std::size_t> indenting_tab(std::string_view text, std::size_t offset) {
+  const std::size_t line = text.substr(0, offset).rfind('\n') + 1;
+  const std::size_t first = text.find_first_not_of(' ', line);
+  if (first == npos || text[first] != '\t') return std::nullopt;
+  return first;
+}
+
+std::optional<std::size_t> unclosed_quote(std::string_view text, std::size_t limit) {
+  bool value_may_start = true;
+  for (std::size_t i = 0; i < std::min(limit, text.size()); ++i) {
+    const char c = text[i];
+    if (c == '#' && (i == 0 || text[i - 1] == ' ' || text[i - 1] == '\n')) {
+      i = std::min(text.find('\n', i), text.size());
+      value_may_start = true;
+    } else if (value_may_start && (c == '"' || c == '\'')) {
+      const std::size_t end = closing_quote(text, i);
+      if (end == npos) return i;
+      const std::size_t next = text.find_first_not_of(' ', end + 1);
+      const bool ends_well = next == npos || contains("\n#,:]}", text.substr(next, 1));
+      if (!ends_well && contains(text.substr(i, end - i), "\n")) return i;
+      i = end;
+      value_may_start = false;
+    } else if (c != ' ') {
+      value_may_start = contains("\n:,[{", text.substr(i, 1)) || (c == '-' && value_may_start);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace clusterhost::yaml
