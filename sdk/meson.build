@@ -1,9 +1,10 @@
 json_dep = dependency('nlohmann_json', version: '>=3.11')
 sdk_include = include_directories('include')
 
+sdk_sources = files('src/dispatch.cpp', 'src/provider.cpp', 'src/wire.cpp')
 sdk_lib = static_library(
   'clusterhost-sdk',
-  ['src/dispatch.cpp', 'src/provider.cpp', 'src/wire.cpp'],
+  sdk_sources,
   include_directories: sdk_include,
   dependencies: json_dep,
   gnu_symbol_visibility: 'hidden',
@@ -23,11 +24,14 @@ sdk_dep = declare_dependency(
 
 # The HTTP helper is a library of its own, so that only the plugins that use it load libcurl.
 curl_dep = dependency('libcurl', version: '>=7.77')
+sdk_http_sources = files('src/http.cpp')
 sdk_http_lib = static_library(
   'clusterhost-sdk-http',
-  'src/http.cpp',
+  sdk_http_sources,
   dependencies: [sdk_types_dep, curl_dep],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
 sdk_http_dep = declare_dependency(link_with: sdk_http_lib, dependencies: [sdk_types_dep, curl_dep])
+
+subdir('package')

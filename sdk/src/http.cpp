@@ -25,6 +25,13 @@ struct Deleter {
 template <class T, auto Free>
 using Owned = std::unique_ptr<T, Deleter<Free>>;
 
+using Lines = Owned<curl_slist, curl_slist_free_all>;
+
+void append(Lines& lines, const std::string& line) {
+  lines.reset(curl_slist_append(lines.release(), line.c_str()));
+  if (!lines) throw std::bad_alloc();
+}
+
 std::string_view trim(std::string_view text) {
   const auto first = text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) return {};
@@ -121,7 +128,7 @@ class Transfer {
     set(CURLOPT_HEADERDATA, this);
     set(CURLOPT_WRITEFUNCTION, &receive<&Transfer::add_body>);
     set(CURLOPT_WRITEDATA, this);
-    if (request.direct) set(CURLOPT_PROXY, "");
+    set_route(request);
     set_message(request);
     set_tls(request.tls);
     if (!request.sigv4.scope.empty()) {
@@ -156,6 +163,19 @@ class Transfer {
     }
   }
 
+  void set_route(const Request& request) {
+    if (request.direct) {
+      set(CURLOPT_PROXY, "");
+    } else if (!request.proxy.empty()) {
+      set(CURLOPT_PROXY, request.proxy.c_str());
+      set(CURLOPT_NOPROXY, "");
+    }
+    if (!request.connect_to.empty()) {
+      append(route_, "::" + request.connect_to);
+      set(CURLOPT_CONNECT_TO, route_.get());
+    }
+  }
+
   void set_message(const Request& request) {
     require_one_line(request.method, "the HTTP method");
     if (request.method == "HEAD") {
@@ -169,8 +189,7 @@ class Transfer {
       // To libcurl, "Name:" removes a header and "Name;" sends it empty.
       const std::string line = value.empty() ? name + ";" : name + ": " + value;
       require_one_line(line, "the header \"" + name + "\"");
-      headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
-      if (!headers_) throw std::bad_alloc();
+      append(headers_, line);
     }
     set(CURLOPT_HTTPHEADER, headers_.get());
   }
@@ -238,7 +257,8 @@ class Transfer {
   std::size_t limit_;
   std::size_t received_ = 0;
   std::array<char, CURL_ERROR_SIZE> error_{};
-  Owned<curl_slist, curl_slist_free_all> headers_;
+  Lines headers_;
+  Lines route_;
   Owned<CURL, curl_easy_cleanup> easy_{curl_easy_init()};
 };
 

@@ -201,8 +201,9 @@ def test_proxy_variables_are_honoured_unless_direct(serve, send):
     server, proxy = serve(), serve()
     send(dict(url=server.url + "/a"), dict(url=server.url + "/b", direct=True),
          http_proxy=proxy.url)
-    send(dict(url=server.url + "/c"), http_proxy=proxy.url, no_proxy="127.0.0.1")
-    assert [r["path"] for r in proxy.seen] == [server.url + "/a"]
+    send(dict(url=server.url + "/c"), dict(url=server.url + "/d", proxy=proxy.url),
+         http_proxy=proxy.url, no_proxy="127.0.0.1")
+    assert [r["path"] for r in proxy.seen] == [server.url + "/a", server.url + "/d"]
     assert [r["path"] for r in server.seen] == ["/b", "/c"]
 
 
@@ -215,6 +216,8 @@ def test_servers_are_verified(serve, send, scratch):
     doubting = dict(url=url, ca=other.read_text())
     misnamed = {**trusting, "url": url.replace("127.0.0.1", "localhost")}
     assert codes(send(trusting, dict(url=url), doubting, misnamed)) == ["ok"] + ["auth"] * 3
+    tunnelled = {**trusting, "url": "https://127.0.0.1:9", "connect_to": url[len("https://"):]}
+    assert codes(send(tunnelled, {**tunnelled, "url": "https://localhost:9"})) == ["ok", "auth"]
     assert codes(send(dict(url=url), doubting, SSL_CERT_FILE=str(certificate))) == ["ok", "auth"]
 
 

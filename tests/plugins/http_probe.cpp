@@ -21,6 +21,8 @@ http::Request read_request(const Json& json) {
   request.tls = {json.value("ca", ""), json.value("certificate", ""), json.value("key", "")};
   request.sigv4 = {json.value("scope", ""), "AKID", "SECRET"};
   request.max_response_bytes = json.value("limit", request.max_response_bytes);
+  request.proxy = json.value("proxy", "");
+  request.connect_to = json.value("connect_to", "");
   return request;
 }
 

@@ -34,6 +34,8 @@ struct Request {
   Tls tls;
   SigV4 sigv4;
   std::size_t max_response_bytes = 64 << 20;  ///< Headers and decompressed body together.
+  std::string proxy;                          ///< A URL, used in place of the proxy variables.
+  std::string connect_to;  ///< "HOST:PORT" to connect to. The URL's host is still the one verified.
 };
 
 struct Response {

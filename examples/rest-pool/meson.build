@@ -1,0 +1,16 @@
+project(
+  'pool',
+  'cpp',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+# Designated initialisers name only the fields that differ from their defaults.
+add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+
+shared_library(
+  'pool',
+  'provider.cpp',
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  dependencies: dependency('clusterhost-sdk-http'),
+)
