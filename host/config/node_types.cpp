@@ -55,7 +55,9 @@ class Resolver {
  private:
   bool local() const { return provider_type_ == "local"; }
   bool sandbox() const { return local() && provider_.value("sandbox", false); }
-  bool static_hosts() const { return local() && !sandbox(); }
+  bool static_hosts() const {
+    return local() && !sandbox() && !provider_.contains("coordinator_address");
+  }
 
   Strings type_names() const {
     Strings names;
@@ -250,6 +252,7 @@ class Resolver {
         max.value = std::max(max.value, min.value);
       } else {
         max.value = head_only ? 0 : cluster_.max.value;
+        if (static_hosts()) max.value = std::min(max.value, unpinned_);
       }
     }
   }

@@ -25,6 +25,10 @@ std::string spelling(const Reading& reading, const Json& value, const Strings& p
   return found == reading.spellings.end() ? value.dump() : abbreviate(found->second, 60);
 }
 
+bool is_empty_text(const Json& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
+}
+
 bool wrong(Reading& reading, const Json& value, const Strings& path, std::string_view wanted,
            std::string hint = {}) {
   std::string found = "empty";
@@ -72,7 +76,7 @@ bool name(Reading& reading, Json& value, const Strings& path) {
 
 /// Goes on the command line of ssh, which would take it for an option.
 bool ssh_word(Reading& reading, Json& value, const Strings& path) {
-  if (value == "") return true;
+  if (is_empty_text(value)) return true;
   if (!name(reading, value, path)) return false;
   if (!value.get_ref<std::string&>().starts_with('-')) return true;
   reading.error(path, path.back() + " must not start with \"-\"");
@@ -301,7 +305,7 @@ bool legacy_section(Reading& reading, Json& value, const Strings& path) {
 }
 
 bool mount_source(Reading& reading, Json& value, const Strings& path) {
-  return value == "" ? wrong(reading, value, path, "a path") : text(reading, value, path);
+  return is_empty_text(value) ? wrong(reading, value, path, "a path") : text(reading, value, path);
 }
 
 constexpr Key top_keys[] = {

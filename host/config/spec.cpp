@@ -12,6 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t max_recipe_bytes = 256 << 20;
+
 /// The keys that once set the pace of scaling give the speed that they gave in Ray 1.
 void convert_retired_keys(Reading& reading) {
   Json& root = reading.root;
@@ -114,6 +116,16 @@ void resolve_recipes(Reading& reading, const Json& defaults) {
                       commands("setup_commands") + commands("worker_setup_commands"),
                       start_commands("worker_start_ray_commands", "worker_start_commands")};
 
+  std::size_t bytes = docker.dump().size() * sizeof(std::string);
+  for (const auto& command : worker.initialization + worker.setup + worker.start) {
+    bytes += sizeof(command) + command.text.size();
+  }
+  if (bytes * spec.node_types.size() > max_recipe_bytes) {
+    reading.error({"available_node_types"},
+                  "too many node types, each with a copy of the commands");
+    return;
+  }
+
   for (auto& [name, type] : spec.node_types) {
     const Json& json = root["available_node_types"][name];
     const Strings path{"available_node_types", name};
@@ -215,10 +227,13 @@ void resolve_auth(Reading& reading, const Json& defaults) {
   }
 }
 
-void apply_name_flag(Reading& reading) {
+void resolve_name(Reading& reading) {
   const auto& name = reading.overrides.cluster_name;
-  if (!name) return;
-  if (is_name(*name) && yaml::is_utf8(*name)) {
+  if (!name) {
+    if (reading.root.contains("cluster_name") || !reading.file.ok()) return;
+    reading.warn({}, "the file has no cluster_name; using \"default\"",
+                 "all files without a name describe one and the same cluster");
+  } else if (is_name(*name) && yaml::is_utf8(*name)) {
     reading.root["cluster_name"] = *name;
   } else {
     reading.error({},
@@ -231,7 +246,7 @@ void apply_name_flag(Reading& reading) {
 void resolve_spec(Reading& reading, const Json& defaults) {
   Json& root = reading.root;
   ClusterSpec& spec = reading.file.spec;
-  apply_name_flag(reading);
+  resolve_name(reading);
   convert_retired_keys(reading);
   resolve_recipes(reading, defaults);
   for (const auto& [key, value] : defaults.items()) root.emplace(key, value);

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
+#include <yaml-cpp/yaml.h>
 
 #include <cstdio>
 #include <cstring>
@@ -33,6 +32,7 @@ struct Refusal {
   Position position;
   std::string message;
   std::string hint;
+  bool too_deep = false;
 };
 
 Position position_of(const YAML::Mark& mark) { return {mark.line + 1, mark.column + 1}; }
@@ -43,8 +43,19 @@ Position position_of(std::string_view text, std::size_t offset) {
           static_cast<int>(before.size() - (before.rfind('\n') + 1)) + 1};
 }
 
+Refusal colon_refusal(const YAML::Mark& mark) {
+  return {position_of(mark), "a key has no \":\" after it",
+          "add one, or indent this line if it is a value"};
+}
+
 Refusal tab_refusal(std::string_view text, std::size_t offset) {
   return {position_of(text, offset), "a tab is used for indentation", "indent with spaces"};
+}
+
+Refusal false_space_refusal(std::string_view text, std::size_t offset) {
+  return {position_of(text, offset),
+          "this is a no-break space (U+00A0), which YAML does not take for a space",
+          "replace it, and any others, with plain spaces"};
 }
 
 /// What a value amounts to once its aliases are expanded.
@@ -70,23 +81,6 @@ struct Value {
   std::map<std::string, Child> entries;
   Extent extent;
 };
-
-/// yaml-cpp turns the escapes \N and \_ into one byte, where UTF-8 needs two.
-std::string mend_escapes(std::string_view text) {
-  std::string mended;
-  std::size_t expected = 0;  // Continuation bytes.
-  for (const unsigned char c : text) {
-    if (c >= 0xc0) {
-      expected = std::countl_one(c) - 1;
-    } else if (c >= 0x80 && expected > 0) {
-      --expected;
-    } else if (c >= 0x80) {
-      mended += '\xc2';
-    }
-    mended += static_cast<char>(c);
-  }
-  return mended;
-}
 
 Scalar typed_scalar(const std::string& tag, const std::string& text, Position position) {
   if (tag == "?") return plain_scalar(text);
@@ -116,7 +110,9 @@ class Builder final : public YAML::EventHandler {
   /// Of the first document, once that is complete.
   const Value* root() const { return root_; }
   /// Where the innermost unfinished list or map starts.
-  Position open_position() const { return open_.empty() ? Position{} : open_.back().position; }
+  Position open_position() const {
+    return open_.empty() ? Position{} : position_of(open_.back().mark);
+  }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // The parser makes an endless row of empty documents out of a token that it cannot place.
@@ -130,7 +126,14 @@ class Builder final : public YAML::EventHandler {
     if (open_.empty()) return;  // An empty document, as after a final "---".
     const Open& parent = open_.back();
     if (parent.key && !parent.flow && parent.key_mark.pos == mark.pos && at(mark) != '?') {
-      throw Refusal{position_of(mark), "a key has no \":\" after it", "write \"key: value\""};
+      throw colon_refusal(mark);
+    }
+    const bool written =
+        at(mark) == '~' || std::tolower(static_cast<unsigned char>(at(mark))) == 'n';
+    const bool flow_item = parent.flow && parent.value->kind == Value::Kind::list;
+    if (!written && (wants_key() || (flow_item && at(mark) == ','))) {
+      throw Refusal{position_of(mark), "a key or an item is missing here",
+                    "look for a stray \",\" or \":\""};
     }
     add_scalar(mark, anchor, {.spelling = "null"});
   }
@@ -173,7 +176,6 @@ class Builder final : public YAML::EventHandler {
   struct Open {
     Value* value;
     YAML::Mark mark;
-    Position position;
     YAML::anchor_t anchor;
     bool flow;
     Extent before;
@@ -207,6 +209,8 @@ class Builder final : public YAML::EventHandler {
     }
     const bool new_line = std::exchange(line_, mark.line) != mark.line;
     if (!new_line || (!open_.empty() && open_.back().flow)) return;
+    if (text_.substr(std::min<std::size_t>(mark.pos, text_.size())).starts_with(no_break_space))
+      throw false_space_refusal(text_, mark.pos);
     if (const auto tab = indenting_tab(text_, mark.pos)) throw tab_refusal(text_, *tab);
   }
 
@@ -217,7 +221,7 @@ class Builder final : public YAML::EventHandler {
       throw Refusal{position_of(mark), std::move(message)};
     };
     if (open_.size() + extent.depth > max_depth) {
-      refuse(fmt::format("the file is nested more than {} levels deep", max_depth));
+      throw Refusal{position_of(mark), "the file is nested more than 100 levels deep", {}, true};
     }
     if (total_.values > max_values) {
       refuse("the file has more than 1,000,000 values, with aliases expanded");
@@ -247,7 +251,7 @@ class Builder final : public YAML::EventHandler {
     count(empty, mark);
     Value& value = values_.emplace_back(Value{.kind = kind, .extent = empty});
     const bool flow = style == YAML::EmitterStyle::Flow || (!open_.empty() && open_.back().flow);
-    open_.push_back({&value, mark, position_of(mark), anchor, flow, before});
+    open_.push_back({&value, mark, anchor, flow, before});
   }
 
   void close() {
@@ -272,6 +276,11 @@ class Builder final : public YAML::EventHandler {
     if (parent.value->kind == Value::Kind::list) {
       parent.value->items.push_back({&value, position_of(mark)});
     } else if (parent.key) {
+      // yaml-cpp takes a key that lacks its colon for the value of an empty key above it.
+      const bool beside_key =
+          !parent.flow && mark.line > parent.key_mark.line && mark.column == parent.key_mark.column;
+      if (beside_key && !std::holds_alternative<std::nullptr_t>(value.scalar))
+        throw colon_refusal(mark);
       add_entry(parent, *std::exchange(parent.key, nullptr), value);
     } else if (value.kind == Value::Kind::scalar) {
       parent.key = &value;
@@ -321,6 +330,9 @@ Refusal explain(const YAML::Exception& error, std::string_view text, Position op
   namespace said = YAML::ErrorMsg;
   const std::size_t offset = std::min<std::size_t>(error.mark.pos, text.size());
   const Position here = position_of(text, offset);
+  if (const auto space = false_space(text, offset)) return false_space_refusal(text, *space);
+  if (text.substr(offset).starts_with("```"))
+    return {here, "this line is Markdown, not YAML", "remove the ``` lines"};
   if (const auto quote = unclosed_quote(text, offset)) {
     return {position_of(text, *quote), "this quote is not closed"};
   }
@@ -371,15 +383,35 @@ std::string checked_text(std::string_view bytes) {
 
 void run_parser(const std::string& text, Builder& builder) {
   // yaml-cpp misses an open quote if the last line is blank, but not if it meets an end marker.
-  const bool ends_blank = trim(std::string_view(text).substr(text.rfind('\n') + 1)).empty();
-  const char* end_marker = text.ends_with('\n') ? "...\n" : "\n...\n";
-  std::istringstream stream(ends_blank ? text + end_marker : text);
+  const std::size_t last_line = text.rfind('\n') + 1;
+  const bool ends_blank = trim(std::string_view(text).substr(last_line)).empty();
+  std::istringstream stream(ends_blank ? text.substr(0, last_line) + "...\n" : text);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
     throw explain(error, text, builder.open_position());
+  }
+}
+
+/// The parser takes gigabytes to scan a long run of opening brackets before it reports the first.
+/// They may be in a string, so it is shown only the start of the run, and decides.
+void refuse_bracket_run(const std::string& text) {
+  std::size_t open = 0;
+  const auto end = std::ranges::find_if(text, [&](char c) {
+    if (c == '[' || c == '{') ++open;
+    if ((c == ']' || c == '}') && open > 0) --open;
+    return open > 10 * max_depth;
+  });
+  if (end == text.end()) return;
+  const std::string start(text.begin(), end);
+  std::vector<Diagnostic> warnings;
+  Builder builder(start, warnings);
+  try {
+    run_parser(start, builder);
+  } catch (const Refusal& refusal) {
+    if (refusal.too_deep) throw;
   }
 }
 
@@ -428,6 +460,7 @@ Document parse(std::string_view bytes) {
   std::optional<Builder> builder;
   try {
     text = checked_text(bytes);
+    refuse_bracket_run(text);
     run_parser(text, builder.emplace(text, document.diagnostics));
   } catch (const Refusal& refusal) {
     document.diagnostics = {{{{}, refusal.message, refusal.hint}, refusal.position}};

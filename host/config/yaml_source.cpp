@@ -3,6 +3,7 @@
 #include <iconv.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "support/text.hpp"
 
@@ -28,6 +29,10 @@ Converted convert(std::string_view bytes, const char* from, const char* to) {
   iconv_close(converter);
   text.resize(text.size() - out_left);
   return {std::move(text), bytes.size() - in_left};
+}
+
+std::size_t line_start(std::string_view text, std::size_t offset) {
+  return text.substr(0, offset).rfind('\n') + 1;
 }
 
 std::size_t closing_quote(std::string_view text, std::size_t opening) {
@@ -67,11 +72,36 @@ std::size_t valid_utf8_length(std::string_view text) {
   return convert(text, "UTF-8", "UTF-16LE").bytes_read;
 }
 
+std::string mend_escapes(std::string_view text) {
+  std::string mended;
+  std::size_t expected = 0;  // Continuation bytes.
+  for (const unsigned char c : text) {
+    if (c >= 0xc0) {
+      expected = std::countl_one(c) - 1;
+    } else if (c >= 0x80 && expected > 0) {
+      --expected;
+    } else if (c >= 0x80) {
+      mended += '\xc2';
+    }
+    mended += static_cast<char>(c);
+  }
+  return mended;
+}
+
 std::optional<std::size_t> indenting_tab(std::string_view text, std::size_t offset) {
-  const std::size_t line = text.substr(0, offset).rfind('\n') + 1;
-  const std::size_t first = text.find_first_not_of(' ', line);
+  const std::size_t first = text.find_first_not_of(' ', line_start(text, offset));
   if (first == npos || text[first] != '\t') return std::nullopt;
   return first;
+}
+
+std::optional<std::size_t> false_space(std::string_view text, std::size_t offset) {
+  const std::size_t line_before =
+      line_start(text, std::max<std::size_t>(line_start(text, offset), 1) - 1);
+  const std::size_t found =
+      text.substr(0, text.find('\n', offset)).find(no_break_space, line_before);
+  if (found == npos || (found > 0 && !contains("\n :-", text.substr(found - 1, 1))))
+    return std::nullopt;
+  return found;
 }
 
 std::optional<std::size_t> unclosed_quote(std::string_view text, std::size_t limit) {

@@ -7,6 +7,8 @@
 
 namespace clusterhost::yaml {
 
+inline constexpr std::string_view no_break_space = "\xc2\xa0";
+
 /// UTF-8 with line feeds and no byte order mark. UTF-16 is known by its mark; nothing is returned
 /// if it is damaged.
 std::optional<std::string> decode(std::string_view bytes);
@@ -15,8 +17,15 @@ std::optional<std::string> decode(std::string_view bytes);
 std::size_t valid_utf8_length(std::string_view text);
 inline bool is_utf8(std::string_view text) { return valid_utf8_length(text) == text.size(); }
 
+/// yaml-cpp turns the escapes \N and \_ into one byte, where UTF-8 needs two.
+std::string mend_escapes(std::string_view text);
+
 /// The offset of a tab in the indentation of the line that holds `offset`.
 std::optional<std::size_t> indenting_tab(std::string_view text, std::size_t offset);
+
+/// The offset of a no-break space, as text pasted from a web page has, where YAML wants a space:
+/// in the indentation or after ":" or "-", on the line that holds `offset` or the one before it.
+std::optional<std::size_t> false_space(std::string_view text, std::size_t offset);
 
 /// The offset of a quote before `limit` that seems to have lost its partner. This is a guess, fit
 /// only for explaining an error.
