@@ -13,6 +13,7 @@ host_deps = [
 host_sources = []
 subdir('support')
 subdir('config')
+subdir('plugin')
 
 host_lib = static_library('host', host_sources, dependencies: host_deps)
 host_dep = declare_dependency(link_with: host_lib, include_directories: '.', dependencies: host_deps)

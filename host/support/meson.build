@@ -1,1 +1,10 @@
-host_sources += files('error.cpp', 'text.cpp')
+host_sources += files(
+  'digest.cpp',
+  'error.cpp',
+  'fd.cpp',
+  'files.cpp',
+  'log.cpp',
+  'process.cpp',
+  'tasks.cpp',
+  'text.cpp',
+)

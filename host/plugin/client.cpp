@@ -1,0 +1,209 @@
+#include "plugin/client.hpp"
+
+#include <clusterhost/wire.hpp>
+#include <set>
+
+#include "support/log.hpp"
+
+namespace clusterhost {
+
+using sdk::Code;
+
+std::optional<Duration> Retries::after(const sdk::Failure& failure) {
+  const bool passing = failure.code == Code::throttled || failure.code == Code::unavailable;
+  const bool may_pass = failure.code == Code::not_found || failure.code == Code::capacity;
+  if (!passing && !may_pass) return std::nullopt;
+  const int most_tries = failure.max_tries > 0 ? failure.max_tries : passing ? 8 : 1;
+  const Duration first(failure.retry_after_ms > 0 ? std::min(failure.retry_after_ms, 300'000)
+                                                  : 250);
+
+  // Pending work is polled at the provider's pace, and is no cause for a warning.
+  if (failure.retry_after_ms > 0 && failure.message.starts_with("waiting for")) {
+    if (++waits_ >= most_tries) return std::nullopt;
+    if (std::exchange(waiting_for_, failure.message) != failure.message) {
+      log::info("{}", failure.message);
+    }
+    return first;
+  }
+  if (++failures_ >= most_tries) return std::nullopt;
+  const Duration delay = back_off(failures_, first, 15s);
+  log::warning("{}; trying again in {:.1f} s (retry {} of {})", failure.message,
+               delay.count() / 1000.0, failures_, most_tries - 1);
+  return delay;
+}
+
+ProviderError Retries::give_up(const std::string& provider_type,
+                               const sdk::Failure& failure) const {
+  ProviderError error(fmt::format("{}: {}", provider_type, failure.message), failure);
+  if (failures_ + waits_ > 1) {
+    error.add_context(fmt::format("gave up after {} tries", failures_ + waits_));
+  }
+  return error;
+}
+
+ProviderClient::ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh)
+    : process_(std::move(manifest), std::move(cluster), std::move(run_ssh)) {
+  description_ = ask<sdk::Description>("describe", Json::object());
+}
+
+Json ProviderClient::call(const std::string& method, const Json& request) {
+  for (Retries retries;;) {
+    try {
+      return process_.call(method, request);
+    } catch (const ProviderError& error) {
+      // Without tokens, repeating a launch of unknown outcome could make a second machine.
+      if (method == "launch" && !can().launch_tokens && error.failure().code == Code::unavailable) {
+        throw;
+      }
+      const auto delay = retries.after(error.failure());
+      if (!delay) throw retries.give_up(type(), error.failure());
+      sleep_for(*delay);
+    }
+  }
+}
+
+template <class T>
+T ProviderClient::ask(const std::string& method, const Json& request, const char* field) {
+  const Json reply = call(method, request);
+  try {
+    return (field ? reply.at(field) : reply).get<T>();
+  } catch (const std::exception& error) {
+    throw PluginFault(process_.manifest(), method,
+                      std::string("its reply is malformed: ") + error.what());
+  }
+}
+
+void ProviderClient::check_ids(const std::string& method,
+                               const std::vector<sdk::Node>& nodes) const {
+  std::set<std::string_view> ids;
+  for (const auto& node : nodes) {
+    if (node.id.empty() || !ids.insert(node.id).second) {
+      throw PluginFault(process_.manifest(), method,
+                        fmt::format("its reply is malformed: the id \"{}\" is empty or repeated",
+                                    abbreviate(node.id, 80)));
+    }
+  }
+}
+
+std::vector<sdk::Node> ProviderClient::list(const sdk::Tags& filter) {
+  auto nodes = ask<std::vector<sdk::Node>>("list", {{"filter", filter}}, "nodes");
+  check_ids("list", nodes);
+  // Whatever is listed may be terminated, so a provider's filter is not taken on trust.
+  std::erase_if(nodes, [&](const sdk::Node& node) { return !sdk::matches(node.tags, filter); });
+  return nodes;
+}
+
+sdk::Launched ProviderClient::launch(const sdk::LaunchRequest& request) {
+  auto launched = ask<sdk::Launched>("launch", request);
+  check_ids("launch", launched.nodes);
+  if (can().ids_at_launch ? launched.nodes.empty() : launched.accepted <= 0) {
+    if (!launched.failures.empty()) throw Retries().give_up(type(), launched.failures.back());
+    throw PluginFault(process_.manifest(), "launch",
+                      "its reply is malformed: it has neither nodes nor an error");
+  }
+  return launched;
+}
+
+sdk::Failures ProviderClient::for_nodes(const std::string& method, const char* field,
+                                        std::map<sdk::NodeId, Json> items) {
+  sdk::Failures final;
+  std::map<sdk::NodeId, Retries> retries;
+  while (!items.empty()) {
+    Json batch = Json::array();
+    for (const auto& [id, item] : items) batch.push_back(item);
+    const auto failures = ask<sdk::Found>(method, {{field, batch}}).failures;
+
+    Duration longest{0};
+    std::erase_if(items, [&](const auto& item) {
+      const auto failure = failures.find(item.first);
+      if (failure == failures.end()) return true;
+      const auto delay = retries[item.first].after(failure->second);
+      if (!delay) final.insert(*failure);
+      longest = std::max(longest, delay.value_or(0ms));
+      return !delay;
+    });
+    if (!items.empty()) sleep_for(longest);
+  }
+  return final;
+}
+
+sdk::Failures ProviderClient::for_ids(const std::string& method, const NodeIds& ids) {
+  std::map<sdk::NodeId, Json> items;
+  for (const auto& id : ids) items[id] = id;
+  return for_nodes(method, "ids", std::move(items));
+}
+
+sdk::Failures ProviderClient::set_tags(const std::vector<sdk::TagChange>& changes) {
+  if (!can().writable_tags) return {};
+  std::map<sdk::NodeId, Json> items;
+  for (const auto& change : changes) items[change.id] = change;
+  return for_nodes("set_tags", "changes", std::move(items));
+}
+
+sdk::Failures ProviderClient::terminate(const NodeIds& ids) { return for_ids("terminate", ids); }
+sdk::Failures ProviderClient::stop(const NodeIds& ids) { return for_ids("stop", ids); }
+sdk::Failures ProviderClient::start(const NodeIds& ids) { return for_ids("start", ids); }
+
+std::vector<sdk::Problem> ProviderClient::validate(const Json& file) {
+  if (!can().validate) return {};
+  return ask<std::vector<sdk::Problem>>("validate", {{"file", file}}, "problems");
+}
+
+sdk::NodeConfigs ProviderClient::prepare(const sdk::PrepareRequest& request) {
+  if (!can().prepare) return request.node_configs;
+  auto configs = ask<sdk::NodeConfigs>("prepare", request, "node_configs");
+  configs.insert(request.node_configs.begin(), request.node_configs.end());
+  return configs;
+}
+
+void ProviderClient::cleanup(const sdk::CleanupRequest& request) {
+  if (can().cleanup) call("cleanup", request);
+}
+
+Strings ProviderClient::preview(const std::vector<sdk::LaunchRequest>& launches) {
+  if (!can().preview || launches.empty()) return {};
+  return ask<Strings>("preview", {{"launches", launches}}, "warnings");
+}
+
+sdk::Found ProviderClient::find(const NodeIds& ids) {
+  if (!can().find || ids.empty()) return {};
+  return ask<sdk::Found>("find", {{"ids", ids}});
+}
+
+std::map<sdk::NodeId, std::string> ProviderClient::addresses(const NodeIds& ids,
+                                                             sdk::AddressKind kind) {
+  if (!can().addresses || ids.empty()) return {};
+  return ask<std::map<sdk::NodeId, std::string>>("addresses", {{"ids", ids}, {"kind", kind}},
+                                                 "addresses");
+}
+
+std::map<sdk::NodeId, sdk::Access> ProviderClient::connect(const std::vector<sdk::Node>& nodes) {
+  if (!can().connect || nodes.empty()) return {};
+  return ask<std::map<sdk::NodeId, sdk::Access>>("connect", {{"nodes", nodes}}, "access");
+}
+
+void ProviderClient::authorize(const std::string& public_key) {
+  if (can().authorize) call("authorize", {{"public_key", public_key}});
+}
+
+std::map<std::string, sdk::MachineType> ProviderClient::machine_types(
+    const sdk::NodeConfigs& node_configs) {
+  if (!can().machine_types) return {};
+  return ask<std::map<std::string, sdk::MachineType>>(
+      "machine_types", {{"node_configs", node_configs}}, "machine_types");
+}
+
+std::vector<sdk::ManagedNodeType> ProviderClient::node_types() {
+  if (!can().desired_state) return {};
+  return ask<std::vector<sdk::ManagedNodeType>>("node_types", Json::object(), "node_types");
+}
+
+bool ProviderClient::safe_to_scale() {
+  return !can().desired_state || ask<bool>("safe_to_scale", Json::object(), "safe");
+}
+
+void ProviderClient::commit() {
+  if (can().desired_state) process_.call("commit", Json::object());
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "plugin/process.hpp"
+
+namespace clusterhost {
+
+using NodeIds = std::vector<sdk::NodeId>;
+
+/// Follows a provider's retry hints for one piece of work.
+class Retries {
+ public:
+  /// How long to wait before the next try, having told the user; nothing if there is to be none.
+  std::optional<Duration> after(const sdk::Failure& failure);
+  /// `failure` as a final error, with the number of tries if there were several.
+  ProviderError give_up(const std::string& provider_type, const sdk::Failure& failure) const;
+
+ private:
+  int failures_ = 0;
+  int waits_ = 0;
+  std::string waiting_for_;
+};
+
+/// The contract's methods, typed and retried. An optional method that the provider does not
+/// declare does nothing and returns its neutral answer. Replies are checked: one that is malformed
+/// is a PluginFault, and a node outside the filter is dropped.
+class ProviderClient {
+ public:
+  ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh);
+
+  const sdk::Description& description() const { return description_; }
+  const sdk::Capabilities& can() const { return description_.capabilities; }
+  PluginProcess& process() { return process_; }
+  const std::string& type() const { return process_.cluster().type; }
+
+  std::vector<sdk::Node> list(const sdk::Tags& filter);
+  sdk::Launched launch(const sdk::LaunchRequest& request);
+  /// These four retry the nodes that failed, and return the failures that remain.
+  sdk::Failures set_tags(const std::vector<sdk::TagChange>& changes);
+  sdk::Failures terminate(const NodeIds& ids);
+  sdk::Failures stop(const NodeIds& ids);
+  sdk::Failures start(const NodeIds& ids);
+
+  std::vector<sdk::Problem> validate(const Json& file);
+  sdk::NodeConfigs prepare(const sdk::PrepareRequest& request);
+  void cleanup(const sdk::CleanupRequest& request);
+  Strings preview(const std::vector<sdk::LaunchRequest>& launches);
+  sdk::Found find(const NodeIds& ids);
+  std::map<sdk::NodeId, std::string> addresses(const NodeIds& ids, sdk::AddressKind kind);
+  std::map<sdk::NodeId, sdk::Access> connect(const std::vector<sdk::Node>& nodes);
+  void authorize(const std::string& public_key);
+  std::map<std::string, sdk::MachineType> machine_types(const sdk::NodeConfigs& node_configs);
+  std::vector<sdk::ManagedNodeType> node_types();
+  bool safe_to_scale();
+  /// Not retried: the round has to be made again.
+  void commit();
+
+ private:
+  Json call(const std::string& method, const Json& request);
+  template <class T>
+  T ask(const std::string& method, const Json& request, const char* field = nullptr);
+  sdk::Failures for_nodes(const std::string& method, const char* field,
+                          std::map<sdk::NodeId, Json> items);
+  sdk::Failures for_ids(const std::string& method, const NodeIds& ids);
+  void check_ids(const std::string& method, const std::vector<sdk::Node>& nodes) const;
+
+  PluginProcess process_;
+  sdk::Description description_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,32 @@
+// Messages between the host and its plugin child: "NAME SIZE\n", then SIZE bytes. Both ends are
+// the same program, so the format has no version.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace clusterhost {
+
+struct Frame {
+  /// From the host: a method, or "reply". From the child: a service, "reply" or "unloadable".
+  std::string name;
+  std::string body;
+};
+
+constexpr std::size_t most_frame_bytes = 64 * 1024 * 1024;
+
+class FrameSocket {
+ public:
+  explicit FrameSocket(int fd) : fd_(fd) {}
+  void send(const Frame& frame) const;
+  /// Nothing if the other side has gone. Throws for a frame that is malformed or too large.
+  std::optional<Frame> receive();
+
+ private:
+  bool fill();
+
+  int fd_;
+  std::string buffer_;
+};
+
+}  // namespace clusterhost

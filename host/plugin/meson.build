@@ -1,0 +1,8 @@
+host_sources += files(
+  'client.cpp',
+  'discovery.cpp',
+  'frame.cpp',
+  'loader.cpp',
+  'manifest.cpp',
+  'process.cpp',
+)
