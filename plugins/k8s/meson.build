@@ -1,0 +1,20 @@
+shared_module(
+  'k8s',
+  [
+    'api.cpp',
+    'exec_credential.cpp',
+    'kubeconfig.cpp',
+    'kuberay.cpp',
+    'labels.cpp',
+    'manifests.cpp',
+    'plugin.cpp',
+    'pod.cpp',
+    'pods.cpp',
+  ],
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  cpp_args: '-DPLUGIN_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto'), dependency('yaml-cpp')],
+  install: true,
+  install_dir: plugin_dir,
+)

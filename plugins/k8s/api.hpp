@@ -1,0 +1,60 @@
+// Calls to the API server.
+#pragma once
+
+#include <optional>
+
+#include "kubeconfig.hpp"
+
+namespace clusterhost::k8s {
+
+struct Call {
+  std::string method = "GET";
+  std::string path;
+  Json body;  ///< For PATCH, a list is a JSON patch and an object is a merge patch.
+};
+
+struct Reply {
+  int status = 0;  ///< 0 if no answer came.
+  Json body;
+  std::optional<sdk::Failure> failure;
+
+  /// The body, or else throws the failure.
+  const Json& value() const;
+};
+
+/// One cluster's namespace on its API server. Reads the kubeconfig at the first use.
+class Api {
+ public:
+  explicit Api(const sdk::Context& context) : context_(context), http_(context) {}
+
+  const std::string& name_space() { return connection().name_space; }
+  /// The path of a collection in the namespace, such as ("v1", "pods"), or of one object in it.
+  std::string path(const std::string& api_version, const std::string& plural,
+                   const std::string& name = {});
+
+  Reply send(Call call);
+  /// Several at a time. Replies are in the same order.
+  std::vector<Reply> send_all(const std::vector<Call>& calls);
+  /// Every page of the pods that a label selector picks, as of one moment.
+  std::vector<Json> pods(const std::string& selector);
+
+  /// Runs commands by kubectl, in the container that `read_pod` named.
+  std::map<sdk::NodeId, sdk::Access> connect(std::span<const sdk::Node> pods);
+
+ private:
+  const Connection& connection();
+  std::vector<Reply> attempt(const std::vector<Call>& calls);
+
+  const sdk::Context& context_;
+  sdk::http::Client http_;
+  std::optional<Connection> connection_;
+  std::optional<Credentials> credentials_;
+};
+
+/// Deletes the object that was read, and never a later one of its name.
+Call deletion(std::string path, const Json& object);
+
+/// Where kubectl is. Throws if it is not installed.
+std::string find_kubectl();
+
+}  // namespace clusterhost::k8s

@@ -1,0 +1,288 @@
+// `type: kubernetes`: a node is a pod, and its id is the pod's name.
+#include <cctype>
+#include <cmath>
+#include <set>
+
+#include "labels.hpp"
+#include "manifests.hpp"
+#include "pod.hpp"
+#include "providers.hpp"
+
+namespace clusterhost::k8s {
+namespace {
+
+using namespace sdk;
+
+/// As in Ray, the rest of a container's memory is left to the object store.
+constexpr double task_memory_share = 0.7;
+constexpr std::size_t longest_name = 63;
+constexpr std::size_t suffix_digits = 10;
+
+bool passing(const Failure& failure) {
+  return failure.code == Code::unavailable || failure.code == Code::throttled;
+}
+
+bool exists_already(const Reply& reply) { return text(reply.body, {"reason"}) == "AlreadyExists"; }
+
+/// The start of a pod's name, fit to be a host name and a service's name too.
+std::string name_prefix(const Json& pod, const Tags& tags) {
+  std::string wish = text(pod, {"metadata", "generateName"});
+  if (wish.empty()) wish = name_of(pod);
+  if (wish.empty() && tags.contains(tag::name)) wish = tags.at(tag::name);
+  std::string prefix;
+  for (const unsigned char c : wish) {
+    prefix += std::isalnum(c) != 0 ? static_cast<char>(std::tolower(c)) : '-';
+  }
+  if (prefix.empty() || prefix[0] < 'a') prefix.insert(0, "ray-");
+  prefix.resize(std::min(prefix.size(), longest_name - suffix_digits - 1));
+  return prefix.ends_with('-') ? prefix : prefix + '-';
+}
+
+void substitute(Json& value, const std::string& pod_name) {
+  constexpr std::string_view placeholder = "${RAY_POD_NAME}";
+  if (value.is_structured()) {
+    for (Json& child : value) substitute(child, pod_name);
+  } else if (value.is_string()) {
+    auto& string = value.get_ref<std::string&>();
+    for (std::size_t at = 0; (at = string.find(placeholder, at)) != std::string::npos;) {
+      string.replace(at, placeholder.size(), pod_name);
+    }
+  }
+}
+
+/// A pod's own service or ingress. Kubernetes deletes it with the pod, however that goes.
+Json companion(Json manifest, const char* api_version, const char* kind, const Json& pod) {
+  substitute(manifest, name_of(pod));
+  manifest.emplace("apiVersion", api_version);
+  manifest["kind"] = kind;
+  manifest["metadata"]["name"] = name_of(pod);
+  manifest["metadata"]["ownerReferences"] =
+      Json::array({{{"apiVersion", "v1"},
+                    {"kind", "Pod"},
+                    {"name", name_of(pod)},
+                    {"uid", text(pod, {"metadata", "uid"})}}});
+  return manifest;
+}
+
+Node node_of(const Json& pod) {
+  Node node = read_pod(pod);
+  node.tags = read_tags(pod);
+  return node;
+}
+
+class Pods final : public Provider {
+ public:
+  explicit Pods(const Context& context)
+      : context_(context), cluster_(context.cluster().name), api_(context) {}
+
+  Description describe() override {
+    Description description{.capabilities = {.validate = true,
+                                             .prepare = true,
+                                             .cleanup = true,
+                                             .connect = true,
+                                             .machine_types = true},
+                            .config_keys = connection_keys()};
+    for (ConfigKey& key : manifest_keys()) description.config_keys.push_back(std::move(key));
+    return description;
+  }
+
+  std::vector<Problem> validate(const Json& file) override {
+    std::vector<Problem> problems = check_connection_keys(field(file, {"provider"}));
+    for (Problem& problem : check_manifests(file)) problems.push_back(std::move(problem));
+    return problems;
+  }
+
+  NodeConfigs prepare(const PrepareRequest& request) override {
+    find_kubectl();  // Before there are pods that could not be set up.
+    if (!request.read_only) create_shared(api_, context_);
+    return request.node_configs;
+  }
+
+  void cleanup(const CleanupRequest& request) override {
+    remove_shared(api_, context_, request.purge);
+  }
+
+  std::vector<Node> list(const Tags& filter) override {
+    std::vector<Node> nodes;
+    for (const Json& pod : own_pods()) {
+      if (Node node = node_of(pod); matches(node.tags, filter)) nodes.push_back(std::move(node));
+    }
+    return nodes;
+  }
+
+  Launched launch(const LaunchRequest& request) override {
+    const NodeManifests manifests(request.node_config);
+    if (!main_container(manifests.pod).is_object()) {
+      throw Error(Code::invalid, "node_config must be a Pod with a container");
+    }
+    std::vector<Call> calls;
+    for (int index = 0; index < request.count; ++index) {
+      calls.push_back({"POST", api_.path("v1", "pods"), pod_for(request, manifests.pod, index)});
+    }
+    std::vector<Reply> replies = api_.send_all(calls);
+
+    Launched launched;
+    std::vector<Json> pods;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      if (exists_already(replies[i])) {
+        replies[i] = api_.send({.path = pod_path(name_of(calls[i].body))});
+      }
+      if (const auto& failure = replies[i].failure) {
+        note(*failure, launched);
+      } else {
+        pods.push_back(std::move(replies[i].body));
+      }
+    }
+    for (const Json& pod : add_companions(manifests, std::move(pods), launched)) {
+      uids_[name_of(pod)] = text(pod, {"metadata", "uid"});
+      launched.nodes.push_back(node_of(pod));
+    }
+    if (launched.nodes.empty() && !launched.failures.empty()) throw Error(launched.failures[0]);
+    return launched;
+  }
+
+  Failures set_tags(std::span<const TagChange> changes) override {
+    if (!std::ranges::all_of(changes, [&](const auto& each) { return uids_.contains(each.id); })) {
+      own_pods();
+    }
+    Failures failures;
+    std::vector<NodeId> ids;
+    std::vector<Call> calls;
+    for (const TagChange& change : changes) {
+      if (!uids_.contains(change.id)) {
+        failures[change.id] = {Code::not_found, "the cluster has no pod \"" + change.id + "\""};
+        continue;
+      }
+      // A uid cannot change, so naming it makes the patch fail on any other pod.
+      Json patch{{"metadata", {{"uid", uids_.at(change.id)}}}};
+      write_tags(patch, change.tags);
+      ids.push_back(change.id);
+      calls.push_back({"PATCH", pod_path(change.id), std::move(patch)});
+    }
+    const std::vector<Reply> replies = api_.send_all(calls);
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      if (const auto& failure = replies[i].failure) failures[ids[i]] = *failure;
+    }
+    return failures;
+  }
+
+  Failures terminate(std::span<const NodeId> ids) override {
+    // The namespace is shared, so a name alone does not make a pod ours to delete.
+    std::vector<Json> pods = own_pods();
+    const std::set<NodeId> named(ids.begin(), ids.end());
+    std::erase_if(pods, [&](const Json& pod) { return !named.contains(name_of(pod)); });
+    return remove(pods);
+  }
+
+  std::map<NodeId, Access> connect(std::span<const Node> nodes) override {
+    return api_.connect(nodes);
+  }
+
+  std::map<std::string, MachineType> machine_types(const NodeConfigs& node_configs) override {
+    std::map<std::string, MachineType> types;
+    for (const auto& [name, node_config] : node_configs) {
+      Resources resources = container_resources(main_container(NodeManifests(node_config).pod));
+      if (resources.contains("memory")) {
+        resources["memory"] = std::floor(resources["memory"] * task_memory_share);
+      }
+      if (!resources.empty()) types[name] = {.name = "pod", .resources = std::move(resources)};
+    }
+    return types;
+  }
+
+ private:
+  std::string pod_path(const std::string& name) { return api_.path("v1", "pods", name); }
+
+  std::vector<Json> own_pods() {
+    std::vector<Json> pods = api_.pods(cluster_selector(cluster_));
+    std::erase_if(pods, [&](const Json& pod) { return !belongs_to(pod, cluster_); });
+    uids_.clear();
+    for (const Json& pod : pods) uids_[name_of(pod)] = text(pod, {"metadata", "uid"});
+    return pods;
+  }
+
+  /// The name follows from the token, so the API server itself refuses a second copy.
+  Json pod_for(const LaunchRequest& request, Json pod, int index) const {
+    const std::string id = digest(request.token + std::to_string(index) + "/" + cluster_, 32);
+    const std::string name = name_prefix(pod, request.tags) + id.substr(0, suffix_digits);
+    pod["apiVersion"] = "v1";
+    pod["kind"] = "Pod";
+    write_tags(pod, request.tags);
+    Json& metadata = pod["metadata"];
+    metadata["name"] = name;
+    metadata.erase("generateName");
+    metadata["labels"][pod_label] = id;
+    if (matches(request.tags, {{tag::kind, "head"}})) {
+      // The services in Ray's example files select the head by this.
+      metadata["labels"]["cluster.ray.io/component"] = label_safe(cluster_ + "-ray-head");
+    }
+    pod["spec"]["containers"][0]["env"].push_back(
+        {{"name", pod_variable}, {"value", label_safe(cluster_)}});
+    return pod;
+  }
+
+  /// A failure that may pass fails the whole launch, so that the same token completes it later.
+  static void note(Failure failure, Launched& launched) {
+    if (passing(failure)) throw Error(failure);
+    if (failure.code == Code::not_found) failure.code = Code::invalid;  // Such as the namespace.
+    if (launched.failures.empty()) launched.failures.push_back(std::move(failure));
+  }
+
+  /// Returns the pods that got their service and ingress, and deletes those that cannot.
+  std::vector<Json> add_companions(const NodeManifests& manifests, std::vector<Json> pods,
+                                   Launched& launched) {
+    std::vector<Call> calls;
+    for (const Json& pod : pods) {
+      if (!manifests.service.is_null()) {
+        Json service = companion(manifests.service, "v1", "Service", pod);
+        service["spec"]["selector"] = {{pod_label, text(pod, {"metadata", "labels", pod_label})}};
+        calls.push_back({"POST", api_.path("v1", "services"), std::move(service)});
+      }
+      if (!manifests.ingress.is_null()) {
+        const Json ingress = companion(manifests.ingress, "networking.k8s.io/v1", "Ingress", pod);
+        calls.push_back({"POST", api_.path(text(ingress, {"apiVersion"}), "ingresses"), ingress});
+      }
+    }
+    const std::vector<Reply> replies = api_.send_all(calls);
+    std::set<std::string> incomplete;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      if (const auto& failure = replies[i].failure; failure && !exists_already(replies[i])) {
+        note(*failure, launched);
+        incomplete.insert(name_of(calls[i].body));
+      }
+    }
+    std::vector<Json> whole;
+    std::vector<Json> unwanted;
+    for (Json& pod : pods) {
+      (incomplete.contains(name_of(pod)) ? unwanted : whole).push_back(std::move(pod));
+    }
+    for (const auto& [id, failure] : remove(unwanted)) note(failure, launched);
+    return whole;
+  }
+
+  Failures remove(const std::vector<Json>& pods) {
+    std::vector<Call> calls;
+    for (const Json& pod : pods) calls.push_back(deletion(pod_path(name_of(pod)), pod));
+    const std::vector<Reply> replies = api_.send_all(calls);
+    Failures failures;
+    for (std::size_t i = 0; i < pods.size(); ++i) {
+      if (const auto& failure = replies[i].failure; failure && replies[i].status != 404) {
+        failures[name_of(pods[i])] = *failure;
+      }
+    }
+    return failures;
+  }
+
+  const Context& context_;
+  std::string cluster_;
+  Api api_;
+  std::map<NodeId, std::string> uids_;  ///< Of the pods known to be this cluster's.
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_pods(const Context& context) {
+  return std::make_unique<Pods>(context);
+}
+
+}  // namespace clusterhost::k8s
