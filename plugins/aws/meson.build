@@ -1,0 +1,28 @@
+shared_module(
+  'aws',
+  [
+    'api.cpp',
+    'credentials.cpp',
+    'identity.cpp',
+    'instances.cpp',
+    'launch.cpp',
+    'network.cpp',
+    'prepare.cpp',
+    'profiles.cpp',
+    'provider.cpp',
+    'shapes.cpp',
+    'text.cpp',
+    'user_data.cpp',
+  ],
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  dependencies: [
+    sdk_dep,
+    sdk_http_dep,
+    dependency('libcrypto'),
+    dependency('pugixml'),
+    dependency('zlib'),
+  ],
+  install: true,
+  install_dir: plugin_dir,
+)

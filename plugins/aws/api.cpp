@@ -1,0 +1,389 @@
+#include "api.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "credentials.hpp"
+
+namespace aws {
+
+struct Api::Service {
+  std::string name;
+  std::string title;
+  std::string version;
+};
+
+const Api::Service Api::ec2_service{"ec2", "EC2", "2016-11-15"};
+const Api::Service Api::iam_service{"iam", "IAM", "2010-05-08"};
+const Api::Service Api::ssm_service{"ssm", "SSM", "2014-11-06"};
+const Api::Service Api::sts_service{"sts", "STS", "2011-06-15"};
+
+namespace {
+
+constexpr std::array throttling_codes{
+    "RequestLimitExceeded", "RequestResourceCountExceeded", "RequestThrottled",        "Throttling",
+    "ThrottlingException",  "EC2ThrottledException",        "TooManyRequestsException"};
+constexpr std::array passing_codes{"ConcurrentModification", "ConcurrentTagAccess",
+                                   "IDPCommunicationError", "RequestTimeout"};
+// Another zone may do. EC2 sends some of these with status 500.
+constexpr std::array capacity_codes{"InsufficientCapacity",
+                                    "InsufficientCapacityOnHost",
+                                    "InsufficientFreeAddressesInSubnet",
+                                    "InsufficientHostCapacity",
+                                    "InsufficientInstanceCapacity",
+                                    "InsufficientReservedInstanceCapacity",
+                                    "InsufficientVolumeCapacity",
+                                    "ReservationCapacityExceeded",
+                                    "SpotMaxPriceTooLow",
+                                    "UnfulfillableCapacity"};
+constexpr std::array expiry_codes{"ExpiredToken", "ExpiredTokenException", "RequestExpired"};
+constexpr std::array denial_codes{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"};
+constexpr std::array rejection_codes{"AuthFailure", "InvalidClientTokenId",
+                                     "InvalidSignatureException", "SignatureDoesNotMatch",
+                                     "UnrecognizedClientException"};
+constexpr std::array quota_codes{"InstanceLimitExceeded", "MaxSpotInstanceCountExceeded",
+                                 "VcpuLimitExceeded", "VolumeLimitExceeded"};
+
+int max_retries() {
+  const std::string text = trim(env("BOTO_MAX_RETRIES"));
+  if (text.empty()) return 12;
+  unsigned short count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || *end) {
+    throw Error(Code::invalid, "BOTO_MAX_RETRIES is \"" + text + "\", which is not a count",
+                "set it to a number from 0 to 65535, or unset it");
+  }
+  return count;
+}
+
+struct Complaint {
+  std::string code;
+  std::string message;
+  std::string request_id;
+};
+
+Complaint read_complaint(const http::Response& response) {
+  Complaint complaint;
+  if (response.body.starts_with('{')) {
+    const Json body = response.json();
+    const std::string type = text_of(body, "__type");
+    complaint.code = type.substr(type.find('#') + 1);
+    complaint.message = text_of(body, "message") + text_of(body, "Message");
+  } else if (pugi::xml_document body; body.load_string(response.body.c_str())) {
+    const Xml error = body.select_node("//Error").node();
+    complaint.code = text_at(error, "Code");
+    complaint.message = trim(text_at(error, "Message"));
+    complaint.request_id = body.select_node("//RequestID | //RequestId").node().child_value();
+  }
+  if (const auto id = response.headers.find("x-amzn-requestid"); id != response.headers.end()) {
+    complaint.request_id = id->second;
+  }
+  return complaint;
+}
+
+sdk::Failure meaning(const std::string& code, const http::Response& response,
+                     const std::string& message, const Credentials& signer) {
+  const std::string whose = "the credentials from " + signer.source;
+  if (has(capacity_codes, code)) return {Code::capacity, message};
+  if (has(throttling_codes, code) || response.status == 429) {
+    return retried(Code::throttled, message,
+                   "something else may be using up the account's request rate; try again later, "
+                   "or raise BOTO_MAX_RETRIES");
+  }
+  if (has(passing_codes, code) || response.status >= 500 || response.status == 408) {
+    return retried(Code::unavailable, message, "try again later, or raise BOTO_MAX_RETRIES");
+  }
+  if (signer.source.empty()) return {Code::auth, message};
+  if (has(denial_codes, code)) {
+    return {Code::auth, message,
+            "allow this action for " + whose + "; docs/aws.md has the policy that is needed"};
+  }
+  if (has(expiry_codes, code)) {
+    return {Code::auth, message, "renew " + whose + ", and check this computer's clock"};
+  }
+  if (has(rejection_codes, code) || response.status == 401 || response.status == 403) {
+    return {Code::auth, message,
+            "check " + whose + ", and that provider.region is enabled for their account"};
+  }
+  if (has(quota_codes, code)) {
+    return {Code::invalid, message,
+            "launch fewer or smaller nodes, or ask for more in AWS's Service Quotas console"};
+  }
+  if (code.starts_with("InvalidAMIID")) {
+    return {Code::invalid, message, "an ImageId belongs to one region: check provider.region"};
+  }
+  return {Code::invalid, message};
+}
+
+Reply parse(const std::string& call, const std::string& action, const http::Response& response) {
+  Reply reply{std::make_shared<pugi::xml_document>()};
+  const bool whole =
+      reply.document->load_buffer(response.body.data(), response.body.size(),
+                                  pugi::parse_default | pugi::parse_ws_pcdata_single);
+  reply.root = reply.document->child((action + "Response").c_str());
+  // Some proxy's page of HTML must not pass for a cluster with no nodes.
+  if (!whole || !reply.root) {
+    throw Error(retried(Code::unavailable, call + ": the answer is not one that AWS would give",
+                        "check AWS_ENDPOINT_URL and any proxy on the way"));
+  }
+  return reply;
+}
+
+std::string form_escape(const std::string& text) {
+  std::string escaped = http::escape(text);
+  for (std::size_t at = 0; (at = escaped.find("%20", at)) != std::string::npos;) {
+    escaped.replace(at, 3, "+");
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string text_at(Xml node, const char* path) {
+  return node.first_element_by_path(path).child_value();
+}
+
+sdk::Tags tags_of(Xml resource) {
+  sdk::Tags tags;
+  for (const Xml tag : items(resource, "tagSet")) tags[text_at(tag, "key")] = text_at(tag, "value");
+  return tags;
+}
+
+const Json& member(const Json& object, const std::string& key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found == object.end() ? absent : *found;
+}
+
+std::string text_of(const Json& object, const std::string& key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+void add_list(Params& params, const std::string& name, const Strings& values) {
+  int index = 0;
+  for (const auto& value : values) params[name + "." + std::to_string(++index)] = value;
+}
+
+void add_tags(Params& params, const std::string& name, const sdk::Tags& tags) {
+  int index = 0;
+  for (const auto& [key, value] : tags) {
+    const std::string tag = name + "." + std::to_string(++index);
+    params[tag + ".Key"] = key;
+    params[tag + ".Value"] = value;
+  }
+}
+
+Params filters(const std::map<std::string, Strings>& by_name) {
+  Params params;
+  int index = 0;
+  for (auto [name, values] : by_name) {
+    // In a filter a backslash escapes, whereas the wildcards match themselves too.
+    for (auto& value : values) std::replace(value.begin(), value.end(), '\\', '?');
+    const std::string filter = "Filter." + std::to_string(++index);
+    params[filter + ".Name"] = name;
+    add_list(params, filter + ".Value", values);
+  }
+  return params;
+}
+
+bool Refusal::denied() const { return has(denial_codes, code_); }
+
+sdk::Failure retried(Code code, std::string message, std::string hint) {
+  return {.code = code,
+          .message = std::move(message),
+          .hint = std::move(hint),
+          .retry_after_ms = 500,
+          .max_tries = max_retries() + 1};
+}
+
+Error still_spreading(const std::string& what, const Error& cause) {
+  return Error(retried(Code::unavailable, what + " is not usable yet: " + cause.what(),
+                       "AWS can take a minute to make a new resource known everywhere; run the "
+                       "command again, or raise BOTO_MAX_RETRIES"));
+}
+
+std::string region_fault(const std::string& region) {
+  if (region.empty()) return "provider.region is missing";
+  const bool plain =
+      region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
+  if (plain && split(region, '-').size() >= 3 && std::isdigit(region.back())) return "";
+  return "\"" + region + "\" is not the name of an AWS region";
+}
+
+std::string Api::region() const {
+  std::string region = text_of(cluster().provider, "region");
+  if (const std::string fault = region_fault(region); !fault.empty()) {
+    throw Error(Code::invalid, fault, "write, for example, region: us-west-2");
+  }
+  return region;
+}
+
+const Partition& Api::partition() const {
+  static const std::vector<Partition> partitions{
+      {"cn-", "aws-cn", "amazonaws.com.cn", "iam.cn-north-1", "cn-north-1"},
+      {"us-gov-", "aws-us-gov", "amazonaws.com", "iam.us-gov", "us-gov-west-1"},
+      {"eusc-", "aws-eusc", "amazonaws.eu", "iam.eusc-de-east-1", "eusc-de-east-1"},
+      {"", "aws", "amazonaws.com", "iam", "us-east-1"}};
+  return *std::find_if(partitions.begin(), partitions.end(), [&](const Partition& partition) {
+    return region().starts_with(partition.region_prefix);
+  });
+}
+
+Credentials Api::credentials() {
+  const std::time_t now = std::time(nullptr);
+  if (credentials_ && (!renew_at_ || now < *renew_at_)) return *credentials_;
+  try {
+    credentials_ = find_credentials(*this);
+  } catch (const Error& error) {
+    // A source that falters does no harm while what it last gave is still good.
+    if (!credentials_ || now >= credentials_->expires.value_or(now)) throw;
+    context_.log(sdk::Level::debug, std::string("cannot renew credentials yet: ") + error.what());
+  }
+  renew_at_ = credentials_->expires;
+  if (renew_at_) *renew_at_ -= std::min<std::time_t>(300, (*renew_at_ - now) / 2);
+  return *credentials_;
+}
+
+/// True if there are now other credentials than those which AWS says have expired.
+bool Api::renewed(const Credentials& expired) {
+  const auto same = [&](const Credentials& other) {
+    return other.access_key_id == expired.access_key_id &&
+           other.session_token == expired.session_token;
+  };
+  if (credentials_ && same(*credentials_)) credentials_.reset();
+  return !same(credentials());
+}
+
+http::Request Api::request(const Service& service, const Credentials& signer) {
+  if (!profile_) profile_ = read_profile(selected_profile());
+  const Profile& profile = *profile_;
+  const auto first_of = [](const Strings& values) {
+    for (const auto& value : values) {
+      if (!value.empty()) return value;
+    }
+    return std::string();
+  };
+
+  const bool global = &service == &iam_service;
+  const std::string host = global ? partition().iam_host : service.name + "." + region();
+  http::Request request{.method = "POST", .url = "https://" + host + "." + partition().domain};
+  if (lower(first_of({env("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                      profile["ignore_configured_endpoint_urls"]})) != "true") {
+    request.url =
+        first_of({env("AWS_ENDPOINT_URL_" + service.title), env("AWS_ENDPOINT_URL"),
+                  profile[service.name + ".endpoint_url"], profile["endpoint_url"], request.url});
+  }
+  if (!request.url.ends_with('/')) request.url += '/';
+
+  if (const auto path = first_of({env("AWS_CA_BUNDLE"), profile["ca_bundle"]}); !path.empty()) {
+    request.tls.ca = read_file(path).value_or("");
+    if (request.tls.ca.empty()) throw Error(Code::invalid, "cannot read the CA bundle " + path);
+  }
+  if (!signer.access_key_id.empty()) {
+    request.sigv4 = {(global ? partition().iam_region : region()) + ":" + service.name,
+                     signer.access_key_id, signer.secret_access_key};
+  }
+  if (!signer.session_token.empty()) request.headers["X-Amz-Security-Token"] = signer.session_token;
+  return request;
+}
+
+http::Request Api::query(const Service& service, const std::string& action, const Params& params,
+                         const Credentials& signer) {
+  context_.log(sdk::Level::debug, service.title + " " + action);
+  http::Request post = request(service, signer);
+  post.headers["Content-Type"] = "application/x-www-form-urlencoded; charset=utf-8";
+  post.body = "Action=" + action + "&Version=" + service.version;
+  for (const auto& [name, value] : params) post.body += "&" + name + "=" + form_escape(value);
+  return post;
+}
+
+http::Response Api::checked(const Service& service, const std::string& action,
+                            http::Client::Result result, const Credentials& signer) {
+  const std::string call = service.title + " " + action + ": ";
+  if (result.failure) {
+    const std::string message = call + result.failure->message;
+    if (result.failure->code != Code::unavailable) {
+      throw Error(result.failure->code, message, result.failure->hint);
+    }
+    auto failure = retried(Code::unavailable, message, "check provider.region and the network");
+    // A region that does not exist has no address, and waiting will not give it one.
+    if (!answered_ && mentions(message, "resolve host")) failure.max_tries = 1;
+    throw Error(failure);
+  }
+  answered_ = true;
+  if (result.response.ok()) return std::move(result.response);
+
+  const auto [code, words, request_id] = read_complaint(result.response);
+  if (code.empty()) {
+    const std::string message = call + "HTTP status " + std::to_string(result.response.status);
+    throw Error(meaning(code, result.response, message, signer));
+  }
+  const std::string message = call + code + ": " + words + " (request id " + request_id + ")";
+  // STS is called in the course of finding credentials, so it cannot ask for new ones.
+  if (has(expiry_codes, code) && &service != &sts_service && renewed(signer)) {
+    throw Refusal(retried(Code::unavailable, message + "; the credentials have been renewed",
+                          "check this computer's clock"),
+                  code);
+  }
+  throw Refusal(meaning(code, result.response, message, signer), code);
+}
+
+Reply Api::call(const Service& service, const std::string& action, const Params& params,
+                const Credentials& signer) {
+  auto results = http_.send_all(std::array{query(service, action, params, signer)});
+  return parse(service.title + " " + action, action,
+               checked(service, action, std::move(results.at(0)), signer));
+}
+
+Reply Api::ec2(const std::string& action, const Params& params) {
+  return call(ec2_service, action, params, credentials());
+}
+
+Reply Api::iam(const std::string& action, const Params& params) {
+  return call(iam_service, action, params, credentials());
+}
+
+Reply Api::sts(const std::string& action, const Params& params, const Credentials& signer) {
+  return call(sts_service, action, params, signer);
+}
+
+std::string Api::ssm_parameter(const std::string& name) {
+  const Credentials signer = credentials();
+  http::Request post = request(ssm_service, signer);
+  post.headers["Content-Type"] = "application/x-amz-json-1.1";
+  post.headers["X-Amz-Target"] = "AmazonSSM.GetParameter";
+  post.body = Json{{"Name", name}}.dump();
+  auto results = http_.send_all(std::array{post});
+  const Json body = checked(ssm_service, "GetParameter", std::move(results.at(0)), signer).json();
+  return text_of(member(body, "Parameter"), "Value");
+}
+
+void Api::describe(const std::string& action, Params params, const char* list,
+                   const std::function<void(Xml)>& visit, int page_size) {
+  params["MaxResults"] = std::to_string(page_size);
+  do {
+    const Reply page = ec2(action, params);
+    for (const Xml item : items(page.root, list)) visit(item);
+    params["NextToken"] = text_at(page.root, "nextToken");
+  } while (!params["NextToken"].empty());
+}
+
+std::vector<std::exception_ptr> Api::ec2_all(const std::string& action,
+                                             const std::vector<Params>& calls) {
+  const Credentials signer = credentials();
+  std::vector<http::Request> requests;
+  for (const auto& params : calls) requests.push_back(query(ec2_service, action, params, signer));
+  std::vector<std::exception_ptr> outcomes;
+  for (auto& result : http_.send_all(requests)) {
+    try {
+      parse("EC2 " + action, action, checked(ec2_service, action, std::move(result), signer));
+      outcomes.emplace_back();
+    } catch (const Error&) {
+      outcomes.push_back(std::current_exception());
+    }
+  }
+  return outcomes;
+}
+
+}  // namespace aws

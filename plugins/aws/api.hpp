@@ -1,0 +1,132 @@
+// Signed calls to AWS's services, and what their errors mean.
+#pragma once
+
+#include <clusterhost/http.hpp>
+#include <functional>
+#include <pugixml.hpp>
+
+#include "profiles.hpp"
+#include "text.hpp"
+
+namespace aws {
+
+namespace sdk = clusterhost::sdk;
+namespace http = sdk::http;
+using sdk::Code;
+using sdk::Error;
+using sdk::Json;
+using Xml = pugi::xml_node;
+/// A request of the Query protocol, flattened: {"Filter.1.Name": "vpc-id", ...}.
+using Params = std::map<std::string, std::string>;
+
+/// The text at a path such as "placement/availabilityZone", or empty.
+std::string text_at(Xml node, const char* path);
+/// The <item> elements of the list at `path`.
+inline auto items(Xml node, const char* path) {
+  return node.first_element_by_path(path).children("item");
+}
+sdk::Tags tags_of(Xml resource);
+
+/// A member of what the user wrote. Null if `object` lacks it or is no object.
+const Json& member(const Json& object, const std::string& key);
+/// Empty unless the member is a string.
+std::string text_of(const Json& object, const std::string& key);
+
+void add_list(Params& params, const std::string& name, const Strings& values);
+void add_tags(Params& params, const std::string& name, const sdk::Tags& tags);
+/// A filter matches any of its values. It may match more, so callers compare what comes back.
+Params filters(const std::map<std::string, Strings>& by_name);
+
+/// What differs between AWS's commercial regions, China, GovCloud and the rest.
+struct Partition {
+  std::string_view region_prefix;
+  std::string name;
+  std::string domain;
+  std::string iam_host;
+  std::string iam_region;
+};
+
+struct Credentials {
+  std::string access_key_id;
+  std::string secret_access_key;
+  std::string session_token;
+  std::optional<std::time_t> expires;
+  std::string source;  ///< Where they were found, for messages.
+};
+
+/// An error that a service answered with. Anything else leaves the outcome unknown.
+class Refusal : public Error {
+ public:
+  Refusal(sdk::Failure failure, std::string code)
+      : Error(std::move(failure)), code_(std::move(code)) {}
+  /// Such as "InvalidGroup.NotFound".
+  const std::string& code() const { return code_; }
+  /// The credentials are good, but lack the right.
+  bool denied() const;
+
+ private:
+  std::string code_;
+};
+
+/// Asks the host to try again, as often as BOTO_MAX_RETRIES allows.
+sdk::Failure retried(Code code, std::string message, std::string hint);
+/// For a resource that was made a moment ago, and that AWS does not show everywhere yet.
+Error still_spreading(const std::string& what, const Error& cause);
+
+/// An answer's root element, which is valid while the Reply lives.
+struct Reply {
+  std::shared_ptr<pugi::xml_document> document;
+  Xml root;
+};
+
+class Api {
+ public:
+  explicit Api(const sdk::Context& context) : context_(context), http_(context) {}
+
+  const sdk::Context& context() const { return context_; }
+  const sdk::Cluster& cluster() const { return context_.cluster(); }
+  http::Client& http() { return http_; }
+  /// Throws unless the file names one.
+  std::string region() const;
+  const Partition& partition() const;
+
+  Reply ec2(const std::string& action, const Params& params);
+  Reply iam(const std::string& action, const Params& params);
+  /// Unsigned if `signer` is empty.
+  Reply sts(const std::string& action, const Params& params, const Credentials& signer);
+  std::string ssm_parameter(const std::string& name);
+
+  /// Visits the items of `list` on every page of an EC2 answer.
+  void describe(const std::string& action, Params params, const char* list,
+                const std::function<void(Xml)>& visit, int page_size = 1000);
+  /// Makes EC2 calls side by side. Each result is null, or what the call would have thrown.
+  std::vector<std::exception_ptr> ec2_all(const std::string& action,
+                                          const std::vector<Params>& calls);
+
+ private:
+  struct Service;
+  static const Service ec2_service, iam_service, ssm_service, sts_service;
+
+  Credentials credentials();
+  http::Request request(const Service& service, const Credentials& signer);
+  http::Request query(const Service& service, const std::string& action, const Params& params,
+                      const Credentials& signer);
+  Reply call(const Service& service, const std::string& action, const Params& params,
+             const Credentials& signer);
+  /// Returns the response if it is a success.
+  http::Response checked(const Service& service, const std::string& action,
+                         http::Client::Result result, const Credentials& signer);
+  bool renewed(const Credentials& expired);
+
+  const sdk::Context& context_;
+  http::Client http_;
+  std::optional<Profile> profile_;
+  std::optional<Credentials> credentials_;
+  std::optional<std::time_t> renew_at_;
+  bool answered_ = false;
+};
+
+/// Why `region` cannot name a region, or empty.
+std::string region_fault(const std::string& region);
+
+}  // namespace aws

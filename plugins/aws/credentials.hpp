@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api.hpp"
+
+namespace aws {
+
+/// Looks in the file, and then where AWS's own tools do, in their order. A source that is set up
+/// but fails is an error: going on to the next could act in another account.
+Credentials find_credentials(Api& api);
+
+}  // namespace aws

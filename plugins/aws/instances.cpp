@@ -1,0 +1,269 @@
+#include "instances.hpp"
+
+#include <array>
+
+namespace aws {
+namespace {
+
+using sdk::State;
+
+constexpr std::size_t ids_per_call = 1000;
+constexpr std::size_t values_per_filter = 200;
+
+// Errors that one instance causes, and with which EC2 refuses the whole batch.
+constexpr std::array unknown_codes{"InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed",
+                                   "InvalidID"};
+constexpr std::array instance_codes{"IncorrectInstanceState", "OperationNotPermitted",
+                                    "TagLimitExceeded", "UnsupportedOperation"};
+
+State read_state(const std::string& name) {
+  if (name == "pending") return State::pending;
+  if (name == "running") return State::running;
+  if (name == "stopping") return State::stopping;
+  if (name == "stopped") return State::stopped;
+  // Billing ends with "shutting-down", and there is no way back from it.
+  if (name == "shutting-down" || name == "terminated") return State::terminated;
+  return State::unreachable;
+}
+
+sdk::Failure not_visible(const sdk::NodeId& id, const std::string& action) {
+  return retried(Code::not_found,
+                 "EC2 does not show instance " + id + " yet (" + action + " matched 0 instances)",
+                 "EC2 can take a while to show a new instance: run the command again, or raise "
+                 "BOTO_MAX_RETRIES. If it stays unknown, look for it in the EC2 console");
+}
+
+sdk::Failure own_failure(const sdk::NodeId& id, const std::string& action, const Refusal& refusal) {
+  if (has(unknown_codes, refusal.code())) return not_visible(id, action);
+  if (refusal.code() == "IncorrectInstanceState") {
+    return retried(Code::unavailable, refusal.what(),
+                   "wait for the instance to finish starting or stopping, and try again");
+  }
+  sdk::Failure failure = refusal.failure();
+  if (refusal.code() == "OperationNotPermitted") {
+    failure.hint = "turn off the instance's termination or stop protection, and try again";
+  }
+  return failure;
+}
+
+}  // namespace
+
+sdk::Node read_instance(Xml instance) {
+  sdk::Node node{.id = text_at(instance, "instanceId"),
+                 .state = read_state(text_at(instance, "instanceState/name")),
+                 .tags = tags_of(instance),
+                 .zone = text_at(instance, "placement/availabilityZone"),
+                 .internal_ip = text_at(instance, "privateIpAddress"),
+                 .external_ip = text_at(instance, "ipAddress"),
+                 // Neither kind can be stopped.
+                 .spot = text_at(instance, "instanceLifecycle") == "spot" ||
+                         text_at(instance, "rootDeviceType") == "instance-store",
+                 .details = {{"key_name", text_at(instance, "keyName")},
+                             {"subnet", text_at(instance, "subnetId")},
+                             {"vpc", text_at(instance, "vpcId")},
+                             {"spot_request", text_at(instance, "spotInstanceRequestId")}}};
+  if (node.state != State::running) node.reason = text_at(instance, "stateReason/message");
+  // Ray keeps a node's name only where the console shows it.
+  if (auto name = node.tags.extract("Name")) node.tags.emplace(sdk::tag::name, name.mapped());
+  return node;
+}
+
+std::vector<sdk::Node> Instances::select(const std::map<std::string, Strings>& by_name) {
+  std::map<sdk::NodeId, sdk::Node> by_id;  // An instance may move between pages and come twice.
+  api_.describe("DescribeInstances", filters(by_name), "reservationSet", [&](Xml reservation) {
+    for (const Xml instance : items(reservation, "instancesSet")) {
+      by_id[text_at(instance, "instanceId")] = read_instance(instance);
+    }
+  });
+  std::vector<sdk::Node> nodes;
+  for (auto& [id, node] : by_id) {
+    remember(node);
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+std::vector<sdk::Node> Instances::list(const sdk::Tags& filter) {
+  std::map<std::string, Strings> by_name;
+  for (const auto& [key, value] : filter) {
+    if (key != sdk::tag::name) by_name["tag:" + key] = {value};
+  }
+  auto nodes = select(by_name);
+  std::erase_if(nodes, [&](const sdk::Node& node) { return !sdk::matches(node.tags, filter); });
+  return nodes;
+}
+
+sdk::Found Instances::find(const Strings& ids) {
+  sdk::Found found;
+  for (const auto& id : ids) found.failures[id] = not_visible(id, "DescribeInstances");
+  // With a filter, unlike with InstanceId, one unknown instance does not hide the others.
+  for (const auto& some : chunks(ids, values_per_filter)) {
+    try {
+      for (auto& node : select({{"instance-id", some}})) {
+        if (!sdk::matches(node.tags, {{sdk::tag::cluster, api_.cluster().name}})) continue;
+        if (found.failures.erase(node.id)) found.nodes.push_back(std::move(node));
+      }
+    } catch (const Refusal& refusal) {
+      if (!has(unknown_codes, refusal.code())) throw;
+    }
+  }
+  return found;
+}
+
+bool Instances::seen_as(const sdk::NodeId& id, State state) const {
+  const auto node = seen_.find(id);
+  return node != seen_.end() && node->second.state == state;
+}
+
+sdk::Failures Instances::apply(const std::string& action, const std::string& id_param,
+                               const std::vector<Batch>& work) {
+  sdk::Failures failures;
+  std::vector<Batch> waiting;
+  const auto queue = [&](const Strings& ids, const Params& params) {
+    for (auto& some : chunks(ids, ids_per_call)) waiting.push_back({std::move(some), params});
+  };
+  const auto fail = [&](const Batch& batch, const Error& error) {
+    // What befalls all alike is said once, and not for each instance.
+    const bool all = work.size() == 1 && batch.ids.size() == work[0].ids.size();
+    if (all && error.failure().code != Code::capacity) throw Error(error.failure());
+    for (const auto& id : batch.ids) failures[id] = error.failure();
+  };
+  // Takes the instances to blame out of a refused batch, and queues the others again.
+  const auto sift = [&](const Batch& batch, const Refusal& refusal) {
+    Strings others;
+    for (const auto& id : batch.ids) {
+      if (batch.ids.size() == 1 || mentions(refusal.what(), id)) {
+        failures[id] = own_failure(id, action, refusal);
+      } else {
+        others.push_back(id);
+      }
+    }
+    const std::size_t size = batch.ids.size();
+    for (const auto& some : chunks(others, others.size() < size ? size : (size + 1) / 2)) {
+      queue(some, batch.params);
+    }
+  };
+
+  for (const Batch& batch : work) {
+    Strings ids;
+    for (const auto& id : batch.ids) {
+      // CreateTags would just as soon tag a volume or a subnet.
+      if (id.starts_with("i-")) {
+        ids.push_back(id);
+      } else {
+        failures[id] = {Code::not_found, "\"" + id + "\" is not the id of an EC2 instance"};
+      }
+    }
+    queue(ids, batch.params);
+  }
+  while (!waiting.empty()) {
+    const std::vector<Batch> batches = std::exchange(waiting, {});
+    std::vector<Params> calls;
+    for (const Batch& batch : batches) {
+      add_list(calls.emplace_back(batch.params), id_param, batch.ids);
+    }
+    const auto outcomes = api_.ec2_all(action, calls);
+    for (std::size_t i = 0; i < batches.size(); ++i) {
+      try {
+        if (outcomes[i]) std::rethrow_exception(outcomes[i]);
+      } catch (const Refusal& refusal) {
+        if (has(unknown_codes, refusal.code()) || has(instance_codes, refusal.code())) {
+          sift(batches[i], refusal);
+        } else {
+          fail(batches[i], refusal);
+        }
+      } catch (const Error& error) {
+        fail(batches[i], error);
+      }
+    }
+  }
+  return failures;
+}
+
+sdk::Failures Instances::set_tags(std::span<const sdk::TagChange> changes) {
+  std::map<sdk::NodeId, sdk::Tags> merged;
+  for (const auto& [id, tags] : changes) {
+    for (const auto& [key, value] : tags) merged[id][key] = value;
+  }
+  std::map<sdk::Tags, Strings> alike;
+  for (const auto& [id, tags] : merged) alike[tags].push_back(id);
+  std::vector<Batch> work;
+  for (const auto& [tags, ids] : alike) add_tags(work.emplace_back(Batch{ids}).params, "Tag", tags);
+  return apply("CreateTags", "ResourceId", work);
+}
+
+/// A persistent spot request answers the end of its instance with a new one, which has no tags.
+sdk::Failures Instances::cancel_spot_requests(const Strings& ids) {
+  Strings unseen;
+  for (const auto& id : ids) {
+    if (!seen_.contains(id)) unseen.push_back(id);
+  }
+  find(unseen);
+
+  std::map<std::string, sdk::NodeId> instance_of;
+  Strings requests;
+  for (const auto& id : ids) {
+    if (!seen_.contains(id)) continue;
+    const std::string request = text_of(seen_[id].details, "spot_request");
+    if (!request.empty() && instance_of.emplace(request, id).second) requests.push_back(request);
+  }
+  sdk::Failures failures;
+  for (const auto& some : chunks(requests, values_per_filter)) {
+    Strings persistent;
+    try {
+      api_.describe("DescribeSpotInstanceRequests", filters({{"spot-instance-request-id", some}}),
+                    "spotInstanceRequestSet", [&](Xml request) {
+                      if (text_at(request, "type") != "persistent") return;
+                      persistent.push_back(text_at(request, "spotInstanceRequestId"));
+                    });
+    } catch (const Refusal& refusal) {
+      if (!refusal.denied()) throw;
+      api_.context().log(
+          sdk::Level::warning,
+          std::string("cannot check for persistent spot requests: ") + refusal.what());
+    }
+    if (persistent.empty()) continue;
+    Params params;
+    add_list(params, "SpotInstanceRequestId", persistent);
+    try {
+      api_.ec2("CancelSpotInstanceRequests", params);
+    } catch (const Error& error) {
+      for (const auto& request : persistent) failures[instance_of.at(request)] = error.failure();
+    }
+  }
+  return failures;
+}
+
+sdk::Failures Instances::terminate(const Strings& ids) {
+  sdk::Failures failures = cancel_spot_requests(ids);
+  Strings free = ids;
+  std::erase_if(free, [&](const auto& id) { return failures.contains(id); });
+  failures.merge(apply("TerminateInstances", "InstanceId", {{free}}));
+  // An unknown instance counts as gone, unless it is known to exist and EC2 is merely behind.
+  std::erase_if(failures, [&](const auto& failure) {
+    return failure.second.code == Code::not_found &&
+           (!seen_.contains(failure.first) || seen_as(failure.first, State::terminated));
+  });
+  return failures;
+}
+
+sdk::Failures Instances::stop(const Strings& ids) {
+  Strings live = ids;
+  std::erase_if(live, [&](const auto& id) { return seen_as(id, State::terminated); });
+  return apply("StopInstances", "InstanceId", {{live}});
+}
+
+sdk::Failures Instances::start(const Strings& ids) {
+  // By zone, so that one without capacity does not hold back the others.
+  std::map<std::string, Batch> by_zone;
+  for (const auto& id : ids) by_zone[seen_.contains(id) ? seen_[id].zone : ""].ids.push_back(id);
+  std::vector<Batch> work;
+  for (auto& [zone, batch] : by_zone) work.push_back(std::move(batch));
+  sdk::Failures failures = apply("StartInstances", "InstanceId", work);
+  for (auto& [id, failure] : failures) {
+    if (failure.code == Code::capacity && seen_.contains(id)) failure.zone = seen_[id].zone;
+  }
+  return failures;
+}
+
+}  // namespace aws

@@ -1,0 +1,205 @@
+#include "prepare.hpp"
+
+#include <set>
+
+#include "identity.hpp"
+#include "network.hpp"
+#include "shapes.hpp"
+
+namespace aws {
+namespace {
+
+Json texts(Xml node, const char* list) {
+  Json values = Json::array();
+  for (const Xml item : items(node, list)) values.push_back(item.child_value());
+  return values;
+}
+
+Json read_template(Xml data) {
+  Json members = Json::object();
+  const auto take = [&](const char* pointer, const char* path) {
+    const std::string value = text_at(data, path);
+    if (!value.empty()) members[Json::json_pointer(pointer)] = value;
+  };
+  take("/ImageId", "imageId");
+  take("/InstanceType", "instanceType");
+  take("/KeyName", "keyName");
+  take("/UserData", "userData");
+  take("/IamInstanceProfile/Arn", "iamInstanceProfile/arn");
+  take("/IamInstanceProfile/Name", "iamInstanceProfile/name");
+  take("/InstanceMarketOptions/MarketType", "instanceMarketOptions/marketType");
+  take("/Placement/AvailabilityZone", "placement/availabilityZone");
+  take("/Placement/AvailabilityZoneId", "placement/availabilityZoneId");
+  members["SecurityGroupIds"] = texts(data, "securityGroupIdSet");
+  members["SecurityGroups"] = texts(data, "securityGroupSet");
+  for (const Xml interface : items(data, "networkInterfaceSet")) {
+    members["NetworkInterfaces"].push_back(
+        {{"SubnetId", text_at(interface, "subnetId")}, {"Groups", texts(interface, "groupSet")}});
+  }
+  return members;
+}
+
+Machine read_machine(Xml type) {
+  const auto number = [](Xml node, const char* path) {
+    return node.first_element_by_path(path).text().as_double();
+  };
+  Machine machine{.type = {.name = text_at(type, "instanceType")},
+                  .arm = has(texts(type, "processorInfo/supportedArchitectures"), "arm64")};
+  sdk::Resources& resources = machine.type.resources;
+  resources["CPU"] = number(type, "vCpuInfo/defaultVCpus");
+  // Ray keeps the other 30% for its object store.
+  resources["memory"] = std::floor(number(type, "memoryInfo/sizeInMiB") * 1024 * 1024 * 0.7);
+  const auto add = [&](const char* resource, double count, const std::string& model) {
+    if (count <= 0) return;
+    resources[resource] += count;
+    resources["accelerator_type:" + model] = 1;
+  };
+  for (const Xml gpu : items(type, "gpuInfo/gpus")) {
+    add("GPU", number(gpu, "count"), text_at(gpu, "name"));
+  }
+  for (const Xml device : items(type, "neuronInfo/neuronDevices")) {
+    add("neuron_cores", number(device, "count") * number(device, "coreInfo/count"),
+        "aws-neuron-core");
+  }
+  return machine;
+}
+
+/// AWS's Deep Learning Base image: Ubuntu, with NVIDIA's drivers and Docker.
+std::string default_image(Api& api, bool arm) {
+  try {
+    return api.ssm_parameter(std::string("/aws/service/deeplearning/ami/") +
+                             (arm ? "arm64" : "x86_64") +
+                             "/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id");
+  } catch (const Refusal& refusal) {
+    if (!refusal.denied() && refusal.code() != "ParameterNotFound") throw;
+    // A role that was made for Ray may read all of EC2, and nothing of SSM.
+    Params params = filters({{"name",
+                              {std::string("Deep Learning ") + (arm ? "ARM64 " : "") +
+                               "Base OSS Nvidia Driver GPU AMI (Ubuntu 22.04) ????????"}}});
+    params["Owner.1"] = "amazon";
+    std::map<std::string, std::string> by_date;
+    api.describe("DescribeImages", params, "imagesSet", [&](Xml image) {
+      by_date[text_at(image, "creationDate")] = text_at(image, "imageId");
+    });
+    if (!by_date.empty()) return by_date.rbegin()->second;
+    throw Error(Code::invalid, "found no default image for " + api.region() + ": " + refusal.what(),
+                "give each node_config an ImageId");
+  }
+}
+
+void choose_images(Api& api, std::vector<Draft>& drafts) {
+  const auto lacks_image = [](const Draft& draft) {
+    const Json& image = draft["ImageId"];
+    return image.is_null() || lower(image.get<std::string>()) == "latest_dlami";
+  };
+  if (std::none_of(drafts.begin(), drafts.end(), lacks_image)) return;
+  const auto machines = describe_machines(api, drafts);
+  std::map<bool, std::string> images;
+  for (Draft& draft : drafts) {
+    if (!lacks_image(draft)) continue;
+    const auto name = draft["InstanceType"].get<std::string>();
+    if (!machines.contains(name)) {
+      throw Error(Code::invalid,
+                  "node type " + draft.type + ": " + api.region() + " has no instance type " + name,
+                  "check InstanceType and provider.region");
+    }
+    const bool arm = machines.at(name).arm;
+    if (!images.contains(arm)) images[arm] = default_image(api, arm);
+    draft.config["ImageId"] = images[arm];
+  }
+}
+
+}  // namespace
+
+const Json& Draft::operator[](const std::string& key) const {
+  const Json& own = member(config, key);
+  return own.empty() || own == "" ? member(inherited, key) : own;
+}
+
+void Draft::supply(const std::string& key, Json value) {
+  config[key] = std::move(value);
+  config[prepared::key][prepared::supplied][key] = true;
+}
+
+Draft start_draft(Api& api, const std::string& type, const Json& config) {
+  Draft draft{.type = type, .config = config};
+  Json wanted = member(config, "LaunchTemplate");
+  if (wanted.empty()) return draft;
+  if (member(wanted, "Version").is_null()) wanted["Version"] = "$Default";
+  Params params;
+  encode("LaunchTemplateSpecification", wanted, "", params);
+  const std::string version = params.extract("Version").mapped();
+  params["LaunchTemplateVersion.1"] = version;
+  const Reply reply = api.ec2("DescribeLaunchTemplateVersions", params);
+  const Xml found = reply.root.first_element_by_path("launchTemplateVersionSet/item");
+  if (!found) {
+    throw Error(Code::invalid,
+                "node type " + type + ": its launch template has no version " + version);
+  }
+  draft.inherited = read_template(found.child("launchTemplateData"));
+  // What is launched is then what was read, whoever edits the template meanwhile.
+  draft.config["LaunchTemplate"]["Version"] = text_at(found, "versionNumber");
+  draft.config[prepared::key][prepared::template_user_data] = member(draft.inherited, "UserData");
+  return draft;
+}
+
+sdk::Tags owner_tags(const sdk::Cluster& cluster) {
+  return {{sdk::tag::cluster, cluster.name}, {"clusterhost-owned", "true"}};
+}
+
+void add_owner_tags(Params& params, const std::string& resource_type, const sdk::Cluster& cluster) {
+  params["TagSpecification.1.ResourceType"] = resource_type;
+  add_tags(params, "TagSpecification.1.Tag", owner_tags(cluster));
+}
+
+Params owner_filters(const sdk::Cluster& cluster) {
+  std::map<std::string, Strings> by_name;
+  for (const auto& [key, value] : owner_tags(cluster)) by_name["tag:" + key] = {value};
+  return filters(by_name);
+}
+
+std::string resource_name(const std::string& prefix, const sdk::Cluster& cluster,
+                          const std::string& salt) {
+  std::string name = cluster.name.substr(0, 32);
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char c) { return c > 127 || !std::isalnum(c); }, '-');
+  return prefix + "-" + name + "-" + short_hash(cluster.name + "\n" + salt);
+}
+
+std::map<std::string, Machine> describe_machines(Api& api, const std::vector<Draft>& drafts) {
+  std::set<std::string> names;
+  for (const Draft& draft : drafts) {
+    if (draft["InstanceType"].is_string()) names.insert(draft["InstanceType"].get<std::string>());
+  }
+  std::map<std::string, Machine> machines;
+  for (const auto& some : chunks({names.begin(), names.end()}, 100)) {
+    api.describe(
+        "DescribeInstanceTypes", filters({{"instance-type", some}}), "instanceTypeSet",
+        [&](Xml type) { machines[text_at(type, "instanceType")] = read_machine(type); }, 100);
+  }
+  return machines;
+}
+
+sdk::NodeConfigs prepare(Api& api, Instances& instances, const sdk::PrepareRequest& request) {
+  // Whatever can show the file to be wrong comes before whatever creates.
+  std::vector<Draft> drafts;
+  for (const auto& [type, config] : request.node_configs) {
+    if (drafts.emplace_back(start_draft(api, type, config))["InstanceType"].is_null()) {
+      throw Error(Code::invalid, "node type " + type + " has no InstanceType",
+                  "add one to its node_config, such as InstanceType: m5.large");
+    }
+  }
+  choose_subnets(api, instances, drafts, request.head_node_type);
+  choose_images(api, drafts);
+
+  // The profile is first because it takes longest to become usable.
+  provide_instance_profile(api, drafts, request);
+  provide_key_pair(api, drafts, request);
+  provide_security_groups(api, drafts, request.read_only);
+
+  sdk::NodeConfigs configs;
+  for (Draft& draft : drafts) configs[draft.type] = std::move(draft.config);
+  return configs;
+}
+
+}  // namespace aws

@@ -1,0 +1,51 @@
+// Fills in what a cluster file leaves out of each RunInstances request.
+#pragma once
+
+#include "instances.hpp"
+
+namespace aws {
+
+/// What `prepare` tells `launch`, in one more member of a node_config.
+namespace prepared {
+inline constexpr const char* key = "clusterhost";
+inline constexpr const char* zones = "zones";        ///< Each subnet's zone.
+inline constexpr const char* supplied = "supplied";  ///< The members that may be newly made.
+inline constexpr const char* template_user_data = "template_user_data";  ///< In base64.
+}  // namespace prepared
+
+/// A node type's request while it is being filled in.
+struct Draft {
+  std::string type;
+  Json config;
+  Json inherited;   ///< The members of its launch template that matter here.
+  std::string vpc;  ///< Empty if its network interfaces settle its network.
+
+  /// The member as EC2 will see it: the file's, or else the template's.
+  const Json& operator[](const std::string& key) const;
+  void supply(const std::string& key, Json value);
+};
+
+/// Reads the launch template, if there is one, and pins its version.
+Draft start_draft(Api& api, const std::string& type, const Json& config);
+
+/// Marks what `prepare` made for this cluster alone, which is what a purge removes.
+sdk::Tags owner_tags(const sdk::Cluster& cluster);
+/// Adds them to a call that creates a resource of this type.
+void add_owner_tags(Params& params, const std::string& resource_type, const sdk::Cluster& cluster);
+/// Selects resources that have them.
+Params owner_filters(const sdk::Cluster& cluster);
+/// A name that any service takes, and that differs if the cluster's name or `salt` does.
+std::string resource_name(const std::string& prefix, const sdk::Cluster& cluster,
+                          const std::string& salt = {});
+
+struct Machine {
+  sdk::MachineType type;
+  bool arm = false;
+};
+
+/// By instance type. Those that the region lacks are left out.
+std::map<std::string, Machine> describe_machines(Api& api, const std::vector<Draft>& drafts);
+
+sdk::NodeConfigs prepare(Api& api, Instances& instances, const sdk::PrepareRequest& request);
+
+}  // namespace aws
