@@ -1,11 +1,11 @@
 // `type: kuberay`: the operator makes and deletes the pods, and we tell it how many and which.
 #include <clusterhost/batching.hpp>
-#include <cmath>
 
 #include "api.hpp"
 #include "labels.hpp"
 #include "pod.hpp"
 #include "providers.hpp"
+#include "resources.hpp"
 
 namespace clusterhost::k8s {
 namespace {
@@ -31,28 +31,6 @@ const Json& named_for_deletion(const Json& group) {
   return field(group, {"scaleStrategy", "workersToDelete"});
 }
 
-/// In Ray's order of precedence, weakest first: the container, rayStartParams, `resources`.
-Resources resources_of(const Json& group) {
-  Resources resources = container_resources(main_container(field(group, {"template"})));
-  const auto set = [&](const std::string& name, const Json& value) {
-    if (const auto amount = quantity(value)) resources[name] = std::ceil(*amount);
-  };
-  const Json& parameters = field(group, {"rayStartParams"});
-  set("CPU", field(parameters, {"num-cpus"}));
-  set("GPU", field(parameters, {"num-gpus"}));
-  set("memory", field(parameters, {"memory"}));
-
-  Json custom = field(group, {"resources"});
-  if (std::string quoted = text(parameters, {"resources"}); custom.empty() && quoted.size() > 2) {
-    std::erase(quoted, '\\');  // It is JSON that has been quoted for a shell.
-    custom = Json::parse(quoted.substr(1, quoted.size() - 2), nullptr, false);
-  }
-  if (custom.is_object()) {
-    for (const auto& [name, value] : custom.items()) set(name, value);
-  }
-  return resources;
-}
-
 ManagedNodeType type_of(const Json& group) {
   const bool suspended = field(group, {"suspend"}) == true;
   const int most = suspended ? 0 : number(field(group, {"maxReplicas"}), most_replicas);
@@ -60,7 +38,7 @@ ManagedNodeType type_of(const Json& group) {
           .min_workers = std::min(number(field(group, {"minReplicas"}), 0), most),
           .max_workers = most,
           .group_size = std::max(number(field(group, {"numOfHosts"}), 1), 1),
-          .resources = resources_of(group)};
+          .resources = group_resources(group)};
 }
 
 ManagedNode node_of(const Json& pod, const Json& cluster) {
@@ -170,7 +148,7 @@ class KubeRay final : public BatchingProvider {
     snapshot.types.push_back(
         {.name = head_group,
          .head = true,
-         .resources = resources_of(field(cluster, {"spec", "headGroupSpec"}))});
+         .resources = group_resources(field(cluster, {"spec", "headGroupSpec"}))});
     std::string busy;
     for (const Json& group : groups_of(cluster)) {
       const ManagedNodeType& type = snapshot.types.emplace_back(type_of(group));

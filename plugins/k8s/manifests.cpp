@@ -4,6 +4,7 @@
 
 #include "labels.hpp"
 #include "pod.hpp"
+#include "resources.hpp"
 
 namespace clusterhost::k8s {
 namespace {

@@ -1,4 +1,4 @@
-shared_module(
+k8s_plugin = shared_module(
   'k8s',
   [
     'api.cpp',
@@ -10,6 +10,7 @@ shared_module(
     'plugin.cpp',
     'pod.cpp',
     'pods.cpp',
+    'resources.cpp',
   ],
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',

@@ -1,8 +1,5 @@
 #include "pod.hpp"
 
-#include <charconv>
-#include <cmath>
-
 namespace clusterhost::k8s {
 namespace {
 
@@ -99,42 +96,6 @@ sdk::Node read_pod(const Json& pod) {
           .reason = std::move(verdict.reason),
           .internal_ip = text(pod, {"status", "podIP"}),
           .details = {{"container", text(main_container(pod), {"name"})}}};
-}
-
-std::optional<double> quantity(const Json& value) {
-  if (value.is_number()) return value.get<double>();
-  if (!value.is_string()) return std::nullopt;
-  const std::string spelled = value;
-  const char* begin = spelled.c_str() + (spelled.starts_with('+') ? 1 : 0);
-  double number = 0;
-  const auto [suffix, error] = std::from_chars(begin, spelled.c_str() + spelled.size(), number);
-  if (error != std::errc() || !std::isfinite(number)) return std::nullopt;
-
-  // Dividing keeps 3000m at exactly 3, which rounding up would otherwise make 4.
-  static const std::map<std::string_view, double> fractions{{"n", 1e9}, {"u", 1e6}, {"m", 1e3}};
-  static const std::map<std::string_view, double> multiples{
-      {"", 1},        {"k", 1e3},     {"M", 1e6},     {"G", 1e9},     {"T", 1e12},
-      {"P", 1e15},    {"E", 1e18},    {"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30},
-      {"Ti", 0x1p40}, {"Pi", 0x1p50}, {"Ei", 0x1p60}};
-  if (fractions.contains(suffix)) return number / fractions.at(suffix);
-  if (multiples.contains(suffix)) return number * multiples.at(suffix);
-  return std::nullopt;
-}
-
-sdk::Resources container_resources(const Json& container) {
-  sdk::Resources resources;
-  for (const char* section : {"limits", "requests"}) {
-    for (const auto& [key, value] : field(container, {"resources", section}).items()) {
-      const char* name = key == "cpu"              ? "CPU"
-                         : key == "memory"         ? "memory"
-                         : key == "google.com/tpu" ? "TPU"
-                         : key.ends_with("gpu")    ? "GPU"
-                                                   : nullptr;
-      const double amount = quantity(value).value_or(0);
-      if (name != nullptr && amount > 0) resources.emplace(name, std::ceil(amount));
-    }
-  }
-  return resources;
 }
 
 }  // namespace clusterhost::k8s

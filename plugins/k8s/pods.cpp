@@ -7,6 +7,7 @@
 #include "manifests.hpp"
 #include "pod.hpp"
 #include "providers.hpp"
+#include "resources.hpp"
 
 namespace clusterhost::k8s {
 namespace {

@@ -1,1 +1,12 @@
 test('sdk', executable('sdk-test', 'batching_test.cpp', dependencies: [catch_dep, sdk_types_dep]))
+
+test(
+  'k8s',
+  executable(
+    'k8s-test',
+    'k8s_test.cpp',
+    objects: k8s_plugin.extract_objects('pod.cpp', 'resources.cpp'),
+    include_directories: '../../../plugins',
+    dependencies: [catch_dep, sdk_types_dep],
+  ),
+)

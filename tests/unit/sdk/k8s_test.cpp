@@ -1,0 +1,74 @@
+#include <catch2/catch.hpp>
+
+#include "k8s/pod.hpp"
+#include "k8s/resources.hpp"
+
+namespace clusterhost::k8s {
+namespace {
+
+using sdk::Resources;
+
+/// "STATE: REASON" of a pod with the containers "main" and "side".
+std::string verdict(const char* status, const char* restart_policy = "Never") {
+  const Json spec{{"restartPolicy", restart_policy},
+                  {"containers", {{{"name", "main"}}, {{"name", "side"}}}}};
+  const sdk::Node node = read_pod({{"spec", spec}, {"status", Json::parse(status)}});
+  return std::string(to_string(node.state)) + ": " + node.reason;
+}
+
+TEST_CASE("a pod is as its first container is, whatever its phase and the order of statuses") {
+  const char* ended = R"({"phase": "Running", "podIP": "10.0.0.2", "containerStatuses": [
+      {"name": "side", "state": {"running": {}}},
+      {"name": "main", "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}]})";
+  CHECK(verdict(ended) == "failed: container main ended with status 137 (OOMKilled)");
+  CHECK(verdict(ended, "Always") == "pending: container main ended with status 137 (OOMKilled)");
+  CHECK(verdict(R"({"phase": "Running", "podIP": "10.0.0.2", "containerStatuses": [
+      {"name": "side", "state": {"waiting": {"reason": "CrashLoopBackOff"}}},
+      {"name": "main", "state": {"running": {}}}]})") == "running: ");
+  CHECK(verdict(R"({"phase": "Unknown"})") == "unreachable: ");
+}
+
+TEST_CASE("a pull that may yet succeed is waited for") {
+  CHECK(verdict(R"({"phase": "Pending", "containerStatuses": [{"name": "main", "state":
+      {"waiting": {"reason": "ErrImagePull", "message": "429 Too Many Requests"}}}]})") ==
+        "pending: ErrImagePull: 429 Too Many Requests");
+}
+
+TEST_CASE("an init container's trouble is the pod's") {
+  CHECK(verdict(R"({"phase": "Pending", "initContainerStatuses": [{"name": "fetch",
+      "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+      "lastState": {"terminated": {"exitCode": 2, "reason": "Error"}}}]})") ==
+        "failed: CrashLoopBackOff; container fetch ended with status 2 (Error)");
+  CHECK(verdict(R"({"phase": "Failed", "initContainerStatuses": [{"name": "fetch",
+      "state": {"terminated": {"exitCode": 1, "reason": "Error"}}}]})") ==
+        "failed: container fetch ended with status 1 (Error)");
+}
+
+TEST_CASE("quantities") {
+  CHECK(quantity(2) == 2);
+  CHECK(quantity("1500m") == 1.5);
+  CHECK(quantity("1.5Ki") == 1536);
+  CHECK(quantity("2G") == 2e9);
+  CHECK(quantity("12e3") == 12000);
+  CHECK(quantity("2E") == 2e18);
+  for (const char* wrong : {"", "Gi", "4GB", "4 Gi", "inf"}) CHECK_FALSE(quantity(wrong));
+}
+
+TEST_CASE("limits win over requests, and are rounded up") {
+  CHECK(container_resources(Json::parse(R"({"resources": {
+      "limits": {"cpu": "2100m", "nvidia.com/gpu": 2, "ephemeral-storage": "1Gi"},
+      "requests": {"cpu": 1, "memory": "1Mi", "google.com/tpu": "4"}}})")) ==
+        Resources{{"CPU", 3}, {"GPU", 2}, {"TPU", 4}, {"memory", 1 << 20}});
+}
+
+TEST_CASE("a worker group's resources are those that Ray would start with") {
+  Json group = Json::parse(R"({
+      "rayStartParams": {"num-cpus": "0", "resources": "\"{\\\"disk\\\": 5}\""},
+      "template": {"spec": {"containers": [{"resources": {"limits": {"cpu": 4, "memory": 9}}}]}}})");
+  CHECK(group_resources(group) == Resources{{"CPU", 0}, {"disk", 5}, {"memory", 9}});
+  group["resources"] = {{"CPU", "2"}, {"licence", "1"}};
+  CHECK(group_resources(group) == Resources{{"CPU", 2}, {"licence", 1}, {"memory", 9}});
+}
+
+}  // namespace
+}  // namespace clusterhost::k8s
