@@ -14,6 +14,17 @@ host_sources = []
 subdir('support')
 subdir('config')
 subdir('plugin')
+subdir('transport')
+subdir('sync')
+subdir('cluster')
+subdir('cli')
 
-host_lib = static_library('host', host_sources, dependencies: host_deps)
+host_lib = static_library(
+  'host',
+  host_sources,
+  cpp_args: '-DCLUSTERHOST_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: host_deps,
+)
 host_dep = declare_dependency(link_with: host_lib, include_directories: '.', dependencies: host_deps)
+
+executable('clusterhost', 'main.cpp', dependencies: host_dep, install: true)

@@ -17,13 +17,13 @@ std::optional<Duration> Retries::after(const sdk::Failure& failure) {
   const Duration first(failure.retry_after_ms > 0 ? std::min(failure.retry_after_ms, 300'000)
                                                   : 250);
 
-  // Pending work is polled at the provider's pace, and is no cause for a warning.
+  // Pending work is polled more often than a fault is retried, and is no cause for a warning.
   if (failure.retry_after_ms > 0 && failure.message.starts_with("waiting for")) {
     if (++waits_ >= most_tries) return std::nullopt;
     if (std::exchange(waiting_for_, failure.message) != failure.message) {
       log::info("{}", failure.message);
     }
-    return first;
+    return back_off((waits_ + 1) / 2, first, 2s);
   }
   if (++failures_ >= most_tries) return std::nullopt;
   const Duration delay = back_off(failures_, first, 15s);

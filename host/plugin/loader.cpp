@@ -18,6 +18,8 @@ namespace clusterhost {
 namespace {
 
 constexpr int socket_fd = 3;
+// The table may grow, and plugins that were built before must still load.
+constexpr std::size_t first_table_size = offsetof(clusterhost_provider, close) + sizeof(void*);
 constexpr const char* entry_point = "clusterhost_provider_v1";
 
 std::atomic<bool> call_cancelled = false;
@@ -51,7 +53,7 @@ const clusterhost_provider& load(const char* path) {
   }
   if (!library.has(entry_point)) throw Error(fmt::format("it does not export {}", entry_point));
   const auto* table = library.get<const clusterhost_provider*()>(entry_point)();
-  if (!table || table->struct_size < sizeof(clusterhost_provider) || !table->open || !table->call ||
+  if (!table || table->struct_size < first_table_size || !table->open || !table->call ||
       !table->close) {
     throw Error("its table needs struct_size, open, call and close");
   }

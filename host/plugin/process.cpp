@@ -84,6 +84,7 @@ Json PluginProcess::call(const std::string& method, const Json& request) {
 
 Json PluginProcess::exchange(const std::string& method, const Json& request) {
   log::debug("{}: {}", manifest_.name, method);
+  if (observer) observer(method, request, nullptr);
   sdk::Failure failure;
   try {
     {

@@ -43,7 +43,7 @@ class PluginProcess {
   /// Whether the last call that was cancelled or timed out had to be ended with SIGKILL.
   bool ignored_cancellation() const { return ignored_cancellation_; }
 
-  /// If set, sees every call and its reply, errors included.
+  /// If set, sees every call twice: as it is made, with a null reply, and with its reply or error.
   std::function<void(const std::string& method, const Json& request, const Json& reply)> observer;
 
  private:

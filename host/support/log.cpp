@@ -2,13 +2,13 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
 #include "support/tasks.hpp"
+#include "support/terminal.hpp"
 #include "support/text.hpp"
 
 namespace clusterhost::log {
@@ -75,10 +75,9 @@ class Screen {
 
   void draw() {
     if (!options_.live || rows_.empty()) return;
-    winsize size{};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    const std::size_t width = size.ws_col > 8 ? size.ws_col : 80;
-    const std::size_t room = std::min(size.ws_row > 4 ? size.ws_row - 3 : 20, 20);
+    const TerminalSize size = terminal_size(STDERR_FILENO);
+    const std::size_t width = std::max(size.columns, 10);
+    const std::size_t room = std::clamp(size.rows - 3, 1, 20);
     std::string text;
     for (const auto& [node, row] : rows_) {
       if (drawn_++ == room) {

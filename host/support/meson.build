@@ -6,5 +6,6 @@ host_sources += files(
   'log.cpp',
   'process.cpp',
   'tasks.cpp',
+  'terminal.cpp',
   'text.cpp',
 )

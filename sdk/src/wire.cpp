@@ -69,7 +69,7 @@ FIELDS(Capabilities, validate, prepare, cleanup, preview, find, addresses, stop,
        external_addresses, public_keys, self_setup, keep_stopped, reuses_machines, shares_computer)
 FIELDS(ConfigKey, name, description)
 FIELDS(Description, capabilities, config_keys)
-FIELDS(Cluster, name, type, provider, auth, state_dir)
+FIELDS(Cluster, name, type, provider, auth, state_dir, node_configs)
 FIELDS(Problem, path, message, hint, warning)
 FIELDS(PrepareRequest, node_configs, head_node_type, public_key, read_only)
 FIELDS(CleanupRequest, purge)

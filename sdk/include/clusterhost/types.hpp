@@ -132,6 +132,9 @@ struct Description {
   std::vector<ConfigKey> config_keys;
 };
 
+/// Each node type's `node_config`, by the type's name.
+using NodeConfigs = std::map<std::string, Json>;
+
 /// The cluster that an instance serves.
 struct Cluster {
   std::string name;
@@ -139,6 +142,7 @@ struct Cluster {
   Json provider = Json::object();  ///< The file's `provider` section.
   Json auth = Json::object();      ///< The file's `auth` section.
   std::string state_dir;           ///< For this plugin's caches. May be absent, or deleted.
+  NodeConfigs node_configs;        ///< As in the file.
 };
 
 /// Something wrong in a cluster file.
@@ -148,9 +152,6 @@ struct Problem {
   std::string hint;
   bool warning = false;
 };
-
-/// Each node type's `node_config`, by the type's name.
-using NodeConfigs = std::map<std::string, Json>;
 
 struct PrepareRequest {
   NodeConfigs node_configs;

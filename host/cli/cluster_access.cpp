@@ -1,0 +1,228 @@
+#include "cli/cluster_access.hpp"
+
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+using sdk::AddressKind;
+
+std::optional<AddressKind> chosen_address_kind(const Invocation& call) {
+  call.exclusive({"use-internal-ip", "use-external-ip"});
+  if (call.has("use-internal-ip")) return AddressKind::internal;
+  if (call.has("use-external-ip")) return AddressKind::external;
+  return std::nullopt;
+}
+
+void check_version(ClusterFile& file, const Manifest& plugin) {
+  const std::string& demand = file.spec.provider_version;
+  try {
+    if (satisfies(plugin.version, demand)) return;
+    file.report({{"provider", "version"},
+                 fmt::format("the file needs version {} of the plugin {}, and {} is version {}",
+                             demand, plugin.name, plugin.path.string(), plugin.version),
+                 "install one that fits with `clusterhost plugin install`, or pass --plugin"});
+  } catch (const UsageError& error) {
+    file.report({{"provider", "version"}, error.what(), error.hint()});
+  }
+}
+
+sdk::Problem unknown_type(const std::string& type, const Strings& known) {
+  std::string hint = suggestion(type, known);
+  if (type == "external") hint = "a Python provider module cannot be loaded; see `clusterhost plugin new`";
+  if (hint.empty()) hint = "install one with `clusterhost plugin install`, or pass --plugin PATH";
+  return {{"provider", "type"},
+          fmt::format("no plugin serves the provider type \"{}\" (known types: {})", type,
+                      known.empty() ? "none" : join(known, ", ")),
+          hint};
+}
+
+std::vector<Node> with_address(const Cluster& cluster, const std::string& address,
+                               std::optional<AddressKind> kind) {
+  std::vector<Node> found;
+  for (const auto& node : cluster.nodes()) {
+    const bool internal = kind != AddressKind::external &&
+                          (node.internal_ip == address || (cluster.can().reuses_machines && node.id == address));
+    const bool external = kind != AddressKind::internal && node.external_ip == address;
+    // A node that is off or going may still show an address that has moved to another.
+    if ((internal || external) && !address.empty() && !is_off(node) && node.state != State::terminating) {
+      found.push_back(node);
+    }
+  }
+  return found;
+}
+
+Node node_at(Cluster& cluster, const std::string& address, std::optional<AddressKind> kind) {
+  auto found = with_address(cluster, address, kind);
+  if (found.empty()) {
+    cluster.add_addresses(kind.value_or(cluster.address_kind(Node{})));
+    found = with_address(cluster, address, kind);
+  }
+  if (found.size() == 1) return found.front();
+  Strings known;
+  for (const auto& node : found) known.push_back(node.id);
+  if (!found.empty()) {
+    throw UsageError(fmt::format("several nodes have the address {}: {}", address, join(known, ", ")),
+                     "choose one with --node");
+  }
+  for (const auto& node : cluster.nodes()) {
+    if (kind != AddressKind::external && !node.internal_ip.empty()) known.push_back(node.internal_ip);
+    if (kind != AddressKind::internal && !node.external_ip.empty()) known.push_back(node.external_ip);
+  }
+  throw Error(fmt::format("no node of the cluster {} has the address {}", cluster.spec().name, address),
+              "known addresses: " + (known.empty() ? "none" : join(known, ", ")));
+}
+
+Node node_named(const Cluster& cluster, const NodeId& id) {
+  Strings known;
+  for (const auto& node : cluster.nodes()) {
+    if (node.id == id) return node;
+    known.push_back(node.id);
+  }
+  throw Error(fmt::format("the cluster {} has no node {}", cluster.spec().name, id),
+              "its nodes: " + (known.empty() ? "none" : join(known, ", ")));
+}
+
+void require_running(const Node& node) {
+  if (node.state == State::running) return;
+  throw Error(fmt::format("{} is {}{}{}", label_of(node), sdk::to_string(node.state),
+                          node.reason.empty() ? "" : ": ", node.reason));
+}
+
+}  // namespace
+
+Flags file_flags() {
+  return {{"cluster-name", 'n', "NAME", "Use this name in place of the file's"},
+          {"forget-host-key", 0, "NODE", "Accept a new SSH host key from this node"},
+          {"no-config-cache"}};
+}
+
+Flags node_flags(bool many) {
+  Flags flags{{"node-ip", 0, "IP", "The node with this address, not the head"},
+              {"node", 0, "ID", "The node with this id, not the head"},
+              {"use-internal-ip", 0, "", "Look up and connect to internal addresses only"},
+              {"use-external-ip", 0, "", "Look up and connect to external addresses only"}};
+  if (many) flags.insert(flags.begin() + 2, {"all-nodes", 'A', "", "All nodes at once"});
+  return flags;
+}
+
+Flags count_flags() {
+  return {{"min-workers", 0, "N", "Use this min_workers in place of the file's"},
+          {"max-workers", 0, "N", "Use this max_workers in place of the file's"}};
+}
+
+Flag lock_timeout_flag() {
+  return {"lock-timeout", 0, "SECONDS", "How long to wait if another client holds the cluster (5)"};
+}
+
+Duration lock_patience(const Invocation& call) {
+  return std::chrono::seconds(call.number("lock-timeout").value_or(5));
+}
+
+ClusterFile read_file_argument(const Invocation& call) {
+  call.exclusive({"node-ip", "node", "all-nodes"});
+  return read_cluster_file(call.arguments.front(), {call.text("cluster-name"), call.number("min-workers"),
+                                                    call.number("max-workers")});
+}
+
+void report_diagnostics(const ClusterFile& file) {
+  std::size_t errors = 0;
+  for (const auto& diagnostic : file.diagnostics) {
+    const bool warning = diagnostic.problem.warning;
+    log::write(warning ? log::Level::warning : log::Level::error, file.describe(diagnostic));
+    errors += warning ? 0 : 1;
+  }
+  if (errors > 0) throw UsageError(fmt::format("{} has {}", file.name, counted(errors, "problem")));
+}
+
+std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file, bool plugin_optional) {
+  const auto plugins = discover_plugins(call.all("plugin"));
+  const std::string& type = file.spec.provider_type;
+  if (type.empty()) return nullptr;
+  const Plugin* plugin = plugin_for(plugins, type);
+  if (!plugin) {
+    sdk::Problem problem = unknown_type(type, served_types(plugins));
+    problem.warning = plugin_optional;
+    file.report(std::move(problem));
+    return nullptr;
+  }
+  check_version(file, plugin->manifest);
+  if (!file.resolved.is_object()) return nullptr;
+
+  const Strings forget = call.all("forget-host-key");
+  auto cluster = std::make_unique<Cluster>(
+      file, plugin->manifest, Cluster::Options{{forget.begin(), forget.end()}, chosen_address_kind(call)});
+  cluster->check(file);
+  return cluster;
+}
+
+std::unique_ptr<Cluster> open_cluster(const Invocation& call) {
+  ClusterFile file = read_file_argument(call);
+  auto cluster = open_provider(call, file, false);
+  report_diagnostics(file);
+  cluster->load_managed_types();
+  return cluster;
+}
+
+std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster) {
+  std::vector<Node> nodes;
+  if (call.has("all-nodes")) {
+    std::copy_if(cluster.nodes().begin(), cluster.nodes().end(), std::back_inserter(nodes),
+                 [](const Node& node) { return !is_off(node) && node.state != State::terminating; });
+  } else if (const auto address = call.text("node-ip")) {
+    nodes = {node_at(cluster, *address, chosen_address_kind(call))};
+  } else if (const auto id = call.text("node")) {
+    nodes = {node_named(cluster, *id)};
+  } else if (const auto head = cluster.head()) {
+    nodes = {*head};
+  }
+  if (nodes.empty()) {
+    throw Error(fmt::format("the cluster {} has no running head", cluster.spec().name),
+                "start it with `clusterhost up`");
+  }
+  if (!call.has("all-nodes")) require_running(nodes.front());
+  return nodes;
+}
+
+void on_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& work) {
+  Strings failed;
+  run_concurrently(nodes.size(), concurrency_limit(), [&](std::size_t i) {
+    try {
+      require_running(nodes[i]);
+      work(nodes[i]);
+      log::finish(label_of(nodes[i]));
+    } catch (Error& error) {
+      log::finish(label_of(nodes[i]));
+      if (nodes.size() == 1) {
+        error.add_context("on " + label_of(nodes[i]));
+        throw;
+      }
+      log::write(log::Level::error, label_of(nodes[i]) + ": " + error.describe());
+      failed.push_back(nodes[i].id);
+    }
+  });
+  if (failed.empty()) return;
+  throw Error(fmt::format("failed on {} of {}", failed.size(), counted(nodes.size(), "node")));
+}
+
+Json status_json(const Cluster& cluster) {
+  Json nodes = Json::array();
+  for (const auto& node : cluster.nodes()) {
+    // A tag outlives what it described.
+    const std::string& status = tag_of(node, tag::status);
+    const bool is_stale = status == status::up_to_date && node.state != State::running;
+    nodes.push_back({{"id", node.id},
+                     {"kind", tag_of(node, tag::kind)},
+                     {"type", or_null(type_of(node))},
+                     {"state", sdk::to_string(node.state)},
+                     {"status", or_null(is_stale ? "" : status)},
+                     {"internal_ip", or_null(node.internal_ip)},
+                     {"external_ip", or_null(node.external_ip)},
+                     {"zone", or_null(node.zone)},
+                     {"group", or_null(node.group)},
+                     {"reason", or_null(node.reason)}});
+  }
+  return {{"cluster", cluster.spec().name}, {"nodes", nodes}};
+}
+
+}  // namespace clusterhost::cli

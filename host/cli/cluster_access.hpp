@@ -1,0 +1,39 @@
+// What the commands that take a cluster file share.
+#pragma once
+
+#include "cli/output.hpp"
+#include "cluster/cluster.hpp"
+#include "plugin/discovery.hpp"
+
+namespace clusterhost::cli {
+
+/// -n and --forget-host-key, and Ray's flags that have no effect here.
+Flags file_flags();
+/// --node-ip and --node, with the flags for the kind of address; and -A if `many`.
+Flags node_flags(bool many);
+/// --min-workers and --max-workers.
+Flags count_flags();
+Flag lock_timeout_flag();
+Duration lock_patience(const Invocation& call);
+
+/// Reads the file named by the first argument, with the command line's overrides.
+ClusterFile read_file_argument(const Invocation& call);
+/// Prints the diagnostics, and throws UsageError if any is an error.
+void report_diagnostics(const ClusterFile& file);
+/// Opens the file's provider and adds what that finds wrong. Null if no plugin serves its type, which
+/// is then reported as a warning if `plugin_optional`.
+std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file, bool plugin_optional);
+/// All of the above, for a command that needs a sound file and its provider.
+std::unique_ptr<Cluster> open_cluster(const Invocation& call);
+
+/// The running nodes that the flags choose from the last listing: the head unless they say otherwise.
+/// With -A, other nodes that should be running are included too, so that the command fails on them.
+std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster);
+
+/// Calls `work` for all the nodes at once. Reports each failure, and then throws if there was any.
+void on_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& work);
+
+/// The last listing as `status --json` prints it.
+Json status_json(const Cluster& cluster);
+
+}  // namespace clusterhost::cli

@@ -1,0 +1,270 @@
+// Commands that work on nodes.
+#include <unistd.h>
+
+#include <deque>
+
+#include "cli/down.hpp"
+#include "cli/up.hpp"
+#include "cluster/container.hpp"
+#include "cluster/delivery.hpp"
+#include "cluster/guards.hpp"
+#include "cluster/shell.hpp"
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+Flags session_flags() {
+  return {{"start", 0, "", "Run `up -y` first, if need be"},
+          {"tmux", 0, "", "In a tmux session"},
+          {"screen", 0, "", "In a screen session"},
+          {"port-forward", 'p', "PORT", "Forward this local port to the node's (repeatable)"},
+          {"disable-usage-stats"}};
+}
+
+Flag stop_flag() { return {"stop", 0, "", "Afterwards, stop the cluster, or remove it if it cannot be stopped"}; }
+
+/// Gives each of several readers all of standard input, which is read only as they need it.
+class SharedInput {
+ public:
+  void feed(Fd reader) {
+    reader.set_nonblocking();
+    for (std::size_t next = 0; has_piece(next) && write_all(reader.get(), pieces_[next]);) ++next;
+  }
+
+ private:
+  bool has_piece(std::size_t index) {
+    if (index == pieces_.size()) {
+      const Semaphore::Slot turn(reading_);
+      if (index == pieces_.size()) pieces_.push_back(read_some(STDIN_FILENO));
+    }
+    return !pieces_[index].empty();
+  }
+
+  std::deque<std::string> pieces_;
+  Semaphore reading_;
+};
+
+/// One command's dealings with the nodes that it chose.
+class Visit {
+ public:
+  Visit(const Invocation& call, bool always_up) : call_(call) {
+    call.exclusive({"tmux", "screen"});
+    call.exclusive({"all-nodes", "port-forward"});
+    // We would stop the cluster while the detached command still runs.
+    call.exclusive({"stop", "tmux"});
+    call.exclusive({"stop", "screen"});
+    const std::string place = call.text("run-env").value_or("auto");
+    if (place != "auto" && place != "host" && place != "docker") {
+      throw UsageError("--run-env takes one of: auto, host, docker");
+    }
+    cluster_ = open_cluster(call);
+    cluster_->list();
+    if (const auto head = cluster_->head(); call.has("start") && (always_up || !head || !is_ready(*head))) {
+      Invocation up = call;
+      up.flags["yes"];
+      bring_up(up, *cluster_);
+    }
+    cluster_->add_addresses(sdk::AddressKind::internal);
+    nodes_ = choose_nodes(call, *cluster_);
+    for (const auto& port : call.all("port-forward")) {
+      const int number = parse_number("--port-forward", port, 1, 65535);
+      forward(number, number);
+    }
+  }
+
+  Cluster& cluster() { return *cluster_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+
+  void forward(int local_port, int remote_port) {
+    const Node& node = nodes_.front();
+    const TransportPtr host = cluster_->reach(node).host;
+    // A sandbox node's ports are this computer's already.
+    if (cluster_->can().shares_computer && local_port == remote_port) return;
+    forwards_.emplace_back(host, local_port, "127.0.0.1", remote_port);
+  }
+
+  /// `tmux` or `screen`. Where the user may have sessions of their own, ours get a server that
+  /// ends with the node.
+  std::string multiplexer(const Node& node) const {
+    const sdk::Capabilities& can = cluster_->can();
+    const std::string name = slug(cluster_->spec().name + " " + node.id);
+    if (call_.has("screen")) return "screen -L";
+    return can.reuses_machines || can.shares_computer ? "tmux -L clusterhost-" + name : "tmux";
+  }
+
+  int run_on_terminal(const std::string& command) {
+    const Node& node = nodes_.front();
+    return place(node, command)->run_on_terminal(script(node, command));
+  }
+
+  int run(const std::string& command) {
+    if (cluster_->can().shares_computer) guard_command(command);
+    const int status = call_.has("all-nodes") || call_.has("json") ? run_on_all(command) : run_on_one(command);
+    if (call_.has("stop")) take_down(*cluster_, {.stop = !cluster_->can().shares_computer});
+    return status;
+  }
+
+ private:
+  TransportPtr place(const Node& node, const std::string& command) {
+    const std::string place = call_.text("run-env").value_or("auto");
+    const auto& container = recipe_of(cluster_->spec(), node).container;
+    if (place == "docker" && !container) throw UsageError("--run-env docker needs a docker section");
+    const bool drives_engine = container && trim(command).starts_with(container->engine + " ");
+    return place == "host" || (place == "auto" && drives_engine) ? cluster_->reach(node).host
+                                                                 : cluster_->workplace(node);
+  }
+
+  std::string script(const Node& node, const std::string& command) const {
+    return user_shell(command, node_environment(node, cluster_->head()));
+  }
+
+  std::string detached(const Node& node, const std::string& command) const {
+    if (!call_.has("tmux") && !call_.has("screen")) return command;
+    // The session's shell stays, so that the output can be read later.
+    const std::string session = "(" + script(node, command) + "); exec bash";
+    return fmt::format("{} {} bash -c {}", multiplexer(node),
+                       call_.has("tmux") ? "new -d" : call_.text("extra-screen-args").value_or("") + " -dm",
+                       shell_quote(session));
+  }
+
+  int run_on_one(const std::string& command) {
+    const Node& node = nodes_.front();
+    const bool detaches = call_.has("tmux") || call_.has("screen");
+    if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !detaches) return run_on_terminal(command);
+    return run_interruptibly(*place(node, command), script(node, detached(node, command)),
+                             {.input_fd = STDIN_FILENO, .out = print, .err = [](std::string_view data) {
+                                write_all(STDERR_FILENO, data);
+                              }});
+  }
+
+  int run_on_all(const std::string& command) {
+    SharedInput input;
+    Json results = Json::array();
+    int last_status = 0;
+    const auto work = [&](const Node& node) {
+      Output output;
+      Streams streams = output.streams();
+      const auto labelled = [&](int fd) {
+        return Lines([fd, prefix = printable(node.id) + " | "](std::string_view line) {
+          if (!write_all(fd, prefix + printable(line) + "\n")) throw Error("the output was closed");
+        });
+      };
+      Lines out = labelled(STDOUT_FILENO);
+      Lines err = labelled(STDERR_FILENO);
+      if (!call_.has("json")) streams = {.out = out.sink(), .err = err.sink()};
+      Pipe pipe = make_pipe();
+      Tasks feeder;
+      if (!isatty(STDIN_FILENO)) {
+        streams.input_fd = pipe.read.get();
+        feeder.spawn([&] { input.feed(std::move(pipe.write)); });
+      }
+      last_status = run_interruptibly(*place(node, command), script(node, detached(node, command)), streams);
+      out.finish();
+      err.finish();
+      results.push_back({{"id", node.id}, {"exit_status", last_status}, {"stdout", output.out}, {"stderr", output.err}});
+      if (last_status != 0 && call_.has("all-nodes")) throw Error(fmt::format("exit status {}", last_status));
+    };
+    try {
+      on_each_node(nodes_, work);
+    } catch (const Error& error) {
+      log::write(log::Level::error, error.describe());
+      last_status = 1;
+    }
+    if (call_.has("json")) print_json({{"nodes", results}});
+    return last_status;
+  }
+
+  const Invocation& call_;
+  std::unique_ptr<Cluster> cluster_;
+  std::vector<Node> nodes_;
+  std::list<PortForward> forwards_;
+};
+
+int exec(const Invocation& call) {
+  // One argument is shell code. Several are a program and its arguments, each of which stays a word.
+  const Strings words(call.arguments.begin() + 1, call.arguments.end());
+  return Visit(call, false).run(words.size() == 1 ? words.front() : shell_join(words));
+}
+
+int submit(const Invocation& call) {
+  const fs::path script = call.arguments[1];
+  if (!fs::is_regular_file(script)) throw UsageError("there is no script " + script.string());
+  if (call.has("args") && call.arguments.size() > 2) throw UsageError("give either --args or -- ARGS");
+  Visit visit(call, true);
+  const std::string name = script.filename();
+  on_each_node(visit.nodes(), [&](const Node& node) {
+    upload(*visit.cluster().workplace(node), {fs::canonical(script), name, {}, {"--checksum"}});
+  });
+  return visit.run(fmt::format("$(command -v python || echo python3) ~/{} {}", shell_quote(name),
+                               call.text("args").value_or(shell_join({call.arguments.begin() + 2, call.arguments.end()}))));
+}
+
+int attach(const Invocation& call) {
+  const bool multiplexed = call.has("tmux") || call.has("screen");
+  if (call.has("new") && !multiplexed) throw UsageError("--new needs --tmux or --screen");
+  Visit visit(call, false);
+  const std::string program = visit.multiplexer(visit.nodes().front());
+  std::string command = "exec \"${SHELL:-bash}\"";
+  if (call.has("tmux")) {
+    command = call.has("new") ? program + " new" : fmt::format("{0} attach 2>/dev/null || {0} new", program);
+  }
+  if (call.has("screen")) command = call.has("new") ? program : program + " -xRR";
+  return isatty(STDIN_FILENO) || multiplexed ? visit.run_on_terminal(command) : visit.run(command);
+}
+
+int dashboard(const Invocation& call) {
+  const int port = call.number("port", 1, 65535).value_or(8265);
+  const int remote_port = call.number("remote-port", 1, 65535).value_or(8265);
+  Visit visit(call, false);
+  visit.forward(port, remote_port);
+  const std::string url = fmt::format("http://127.0.0.1:{}", port);
+  call.has("json") ? print_json({{"url", url}}) : print(url + "\n");
+  log::info("forwarding to port {} of the head; Ctrl-C ends it", remote_port);
+  const TransportPtr head = visit.cluster().reach(visit.nodes().front()).host;
+  try {
+    while (head->alive()) sleep_for(1s);
+  } catch (const Cancelled&) {
+    return 0;
+  }
+  throw Error("lost the connection to the head");
+}
+
+}  // namespace
+
+Subcommands exec_commands() {
+  return {
+      {.name = "exec",
+       .arguments = "FILE CMD...",
+       .summary = "Run a command on the head, or on other nodes",
+       .details = "Passes standard input and exits with the command's status. With -A, each line "
+                  "starts with its node's id, and the status is 1 if any node failed.\n"
+                  "Example: clusterhost exec cluster.yaml -A 'df -h ~'",
+       .flags = node_flags(true) + session_flags() +
+                Flags{stop_flag(), {"run-env", 0, "WHERE", "auto, host, or docker for the container"}} + file_flags(),
+       .run = exec},
+      {.name = "submit",
+       .arguments = "FILE SCRIPT [ARGS...]",
+       .summary = "Copy a Python script to the head and run it",
+       .details = "Example: clusterhost submit cluster.yaml train.py -- --epochs 3",
+       .flags = node_flags(true) + session_flags() +
+                Flags{stop_flag(), {"args", 0, "TEXT"}, {"extra-screen-args", 0, "TEXT", "Further arguments for screen"}} +
+                file_flags(),
+       .run = submit},
+      {.name = "attach",
+       .arguments = "FILE",
+       .summary = "Open a shell on the head, or on another node",
+       .flags = node_flags(false) + session_flags() +
+                Flags{{"new", 'N', "", "A new tmux or screen session, even if there is one"}} + file_flags(),
+       .run = attach},
+      {.name = "dashboard",
+       .arguments = "FILE",
+       .summary = "Forward a local port to Ray's dashboard",
+       .flags = Flags{{"port", 'p', "PORT", "The local port (8265)"},
+                      {"remote-port", 0, "PORT", "The dashboard's port on the head (8265)"}} + file_flags(),
+       .run = dashboard},
+  };
+}
+
+}  // namespace clusterhost::cli

@@ -1,0 +1,67 @@
+#include "cli/output.hpp"
+
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/fd.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+using nlohmann::json;
+
+bool printed_json = false;
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) throw Error("standard output was closed");
+}
+
+void print_json(const json& document) {
+  printed_json = true;
+  print(document.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
+}
+
+void print_error_json(const Error& error) {
+  try {
+    if (!printed_json) print_json({{"error", error.what()}, {"hint", or_null(error.hint())}});
+  } catch (const Error&) {
+    // The error is on standard error too.
+  }
+}
+
+std::string table(const std::vector<Strings>& rows) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    std::replace(line.begin(), line.end(), '\n', ' ');
+    text += printable(line.substr(0, line.find_last_not_of(' ') + 1)) + "\n";
+  }
+  return text;
+}
+
+json or_null(const std::string& text) { return text.empty() ? json() : json(text); }
+
+Flag yes_flag() { return {"yes", 'y', "", "Do not ask first"}; }
+
+void confirm(const Invocation& call, const std::string& question) {
+  if (call.has("yes")) return;
+  if (!isatty(STDIN_FILENO)) {
+    throw Error("nothing was changed: there is no terminal to ask on", "pass -y to go ahead");
+  }
+  log::clear_progress();
+  fmt::print(stderr, "{} [y/N] ", question);
+  const std::string answer(trim(read_some(STDIN_FILENO)));
+  if (answer != "y" && answer != "Y" && answer != "yes") throw Error("declined; nothing was changed");
+}
+
+}  // namespace clusterhost::cli

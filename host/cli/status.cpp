@@ -1,0 +1,149 @@
+// Commands that only look.
+#include "cli/cluster_access.hpp"
+#include "cluster/steps.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+using sdk::AddressKind;
+
+int status(const Invocation& call) {
+  const auto cluster = open_cluster(call);
+  cluster->list();
+  cluster->add_addresses(AddressKind::internal);
+  if (cluster->address_kind(Node{}) == AddressKind::external) cluster->add_addresses(AddressKind::external);
+  const Json document = status_json(*cluster);
+  if (call.has("json")) {
+    print_json(document);
+  } else if (cluster->nodes().empty()) {
+    print(printable(fmt::format("The cluster {} has no nodes.\n", cluster->spec().name)));
+  } else {
+    std::vector<Strings> rows{{"NODE", "KIND", "TYPE", "STATE", "STATUS", "INTERNAL IP", "EXTERNAL IP"}};
+    for (const auto& node : document["nodes"]) {
+      rows.emplace_back();
+      for (const char* field : {"id", "kind", "type", "state", "status", "internal_ip", "external_ip"}) {
+        rows.back().push_back(node[field].is_null() ? "-" : node[field].get<std::string>());
+      }
+    }
+    print(table(rows));
+    for (const auto& node : cluster->nodes()) {
+      if (!node.reason.empty()) log::info("{}: {}", label_of(node), node.reason);
+    }
+  }
+  return 0;
+}
+
+/// The address that the client would use, or else the internal one.
+std::string address_for_client(Cluster& cluster, const NodeId& id) {
+  const auto listed = [&] {
+    return *std::find_if(cluster.nodes().begin(), cluster.nodes().end(),
+                         [&](const Node& node) { return node.id == id; });
+  };
+  for (const auto kind : {cluster.address_kind(listed()), AddressKind::internal}) {
+    if (Node node = listed(); address_of(node, kind).empty()) cluster.add_addresses(kind);
+    if (Node node = listed(); !address_of(node, kind).empty()) return address_of(node, kind);
+  }
+  throw Error(id + " has no address yet");
+}
+
+int get_head_ip(const Invocation& call) {
+  const auto cluster = open_cluster(call);
+  cluster->list();
+  const std::string address = address_for_client(*cluster, choose_nodes(call, *cluster).front().id);
+  call.has("json") ? print_json({{"head_ip", address}}) : print(printable(address) + "\n");
+  return 0;
+}
+
+int get_worker_ips(const Invocation& call) {
+  const auto cluster = open_cluster(call);
+  Strings addresses;
+  for (const auto& node : cluster->list()) {
+    if (!is_worker(node)) continue;
+    if (node.state == State::running) addresses.push_back(address_for_client(*cluster, node.id));
+    if (node.state == State::unreachable) log::warning("{} is unreachable: {}", label_of(node), node.reason);
+  }
+  if (call.has("json")) {
+    print_json({{"worker_ips", addresses}});
+  } else {
+    for (const auto& address : addresses) print(printable(address) + "\n");
+  }
+  return 0;
+}
+
+int logs(const Invocation& call) {
+  call.exclusive({"follow", "json"});
+  const auto cluster = open_cluster(call);
+  cluster->list();
+  // A failure may be on any node, so all are shown unless one is chosen.
+  Invocation choice = call;
+  if (!call.has("node") && !call.has("node-ip")) choice.flags["all-nodes"];
+  const auto nodes = choose_nodes(choice, *cluster);
+  const bool follow = call.has("follow");
+
+  std::map<NodeId, std::string> texts;
+  const auto show = [&] {
+    Json entries = Json::array();
+    for (const auto& node : nodes) {
+      if (!texts.contains(node.id)) continue;
+      entries.push_back({{"id", node.id}, {"log", texts[node.id]}});
+      if (!call.has("json")) print(texts[node.id]);
+    }
+    if (call.has("json")) print_json({{"nodes", entries}});
+  };
+  try {
+    on_each_node(nodes, [&](const Node& node) {
+      const std::string prefix = nodes.size() > 1 && !call.has("json") ? node.id + " | " : "";
+      Lines lines([&](std::string_view line) {
+        const std::string text = printable(prefix + std::string(line)) + "\n";
+        follow ? print(text) : void(texts[node.id] += text);
+      });
+      Output output;
+      output.status = run_interruptibly(
+          *cluster->reach(node).host, read_log_script(*cluster, node, call.number("lines").value_or(0), follow),
+          {.out = lines.sink(), .err = keep_tail(output.err, 4096)});
+      lines.finish();
+      if (output.status != 0) throw Error("cannot read the log: " + output.complaint());
+    });
+  } catch (const Error&) {
+    show();
+    throw;
+  }
+  show();
+  return 0;
+}
+
+}  // namespace
+
+Subcommands status_commands() {
+  return {
+      {.name = "status",
+       .arguments = "FILE",
+       .summary = "List the cluster's nodes",
+       .details = "The status up-to-date means that a node is ready.",
+       .flags = file_flags(),
+       .run = status},
+      {.name = "get-head-ip",
+       .aliases = {"get_head_ip"},
+       .arguments = "FILE",
+       .summary = "Print the head's address",
+       .flags = file_flags(),
+       .run = get_head_ip},
+      {.name = "get-worker-ips",
+       .aliases = {"get_worker_ips"},
+       .arguments = "FILE",
+       .summary = "Print the workers' addresses, one a line",
+       .flags = file_flags(),
+       .run = get_worker_ips},
+      {.name = "logs",
+       .arguments = "FILE",
+       .summary = "Show the output of the setup and start commands",
+       .details = "Of all nodes, unless one is chosen. Each node keeps its own log.",
+       .flags = Flags{{"follow", 'f', "", "Keep printing as the logs grow"},
+                      {"lines", 0, "N", "Only the last N lines"}} +
+                node_flags(true) + file_flags(),
+       .run = logs},
+  };
+}
+
+}  // namespace clusterhost::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cluster/cluster.hpp"
+#include "sync/mounts.hpp"
+
+namespace clusterhost {
+
+/// Copies the file's mounts and `cluster_synced_files` to nodes.
+class Delivery {
+ public:
+  /// `await_head` returns once the head has its own copy of the mounts and workers trust its key.
+  Delivery(Cluster& cluster, std::function<void()> await_head);
+
+  /// To a worker that only the head can reach, the mount goes up once and the head passes it on.
+  /// With `compare_contents`, files of the same size and time are not taken to be the same.
+  void send_mount(const Node& node, const Mount& mount, bool compare_contents);
+
+  /// Fetches the files from the head once for each `stamp`, and skips those that it lacks.
+  void send_synced_files(const Node& worker, const std::string& stamp);
+
+ private:
+  std::string stage_on_head(const Node& head, const Mount& mount);
+  void pass_on(const Node& head, const SshConnection& worker, const std::string& staged,
+               const Transfer& transfer);
+
+  Cluster& cluster_;
+  std::function<void()> await_head_;
+  Semaphore staging_;
+  std::map<std::string, std::string> staged_;
+  Semaphore fetching_;
+  std::map<std::string, TempDir> fetched_;
+};
+
+/// Shows a transfer's figures in the node's progress.
+Sink transfer_meter(const Node& node, const std::string& what);
+
+}  // namespace clusterhost

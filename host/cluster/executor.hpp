@@ -1,0 +1,119 @@
+#pragma once
+
+#include "cluster/launcher.hpp"
+#include "cluster/observer.hpp"
+#include "cluster/removal.hpp"
+#include "cluster/update.hpp"
+
+namespace clusterhost {
+
+/// Carries out plans. Each round lists the nodes once, plans again, and starts whatever is not yet
+/// under way. So a node that vanishes or a launch that comes up short needs no handling of its own,
+/// and success means that a fresh listing left nothing to do.
+class Executor {
+ public:
+  struct Options {
+    std::string purpose = "up";  ///< For the lock.
+    Duration lock_patience = 5s;
+    /// Give way to any other client, and use only what an earlier `prepare` made.
+    bool in_background = false;
+    /// Finish when the head is ready and the workers are launched.
+    bool head_only = false;
+    ShellOptions shell;
+    /// Asked about removals that come up after `approve`. It throws to refuse.
+    std::function<void(const std::vector<Action>&)> confirm;
+  };
+
+  /// Thrown in the background when a client wants the cluster.
+  struct Yielded {};
+
+  Executor(Cluster& cluster, Goal goal, Options options);
+  ~Executor();
+
+  /// Looks, and changes nothing.
+  Plan plan() { return observer_.plan(); }
+  /// What the provider wants the user to know of the plan's launches.
+  Strings preview(const Plan& plan);
+  /// Allows the plan's removals, and holds on to the worker counts that it leads to.
+  void approve(const Plan& plan);
+
+  /// Runs rounds until nothing is left to do. Throws unless every node is ready.
+  void converge();
+  /// Throws if the last round left a node failed or missing.
+  void report();
+  /// One round. True if nothing is under way and nothing more can be done.
+  bool round();
+  /// Waits until another round is worth while, or for `most`.
+  void pause(Duration most);
+  /// Lets go of the cluster. The next round that needs it locks it again.
+  void unlock();
+
+  Goal& goal() { return goal_; }
+  Observer& observer() { return observer_; }
+  Launcher& launcher() { return launcher_; }
+  /// The cluster key, if it is known.
+  std::string cluster_key();
+
+ private:
+  using Known = Observer::Known;
+
+  bool take_head(const Plan& plan);
+  void launch_head(const Action& action);
+  void lock_head(Known& head, bool for_removal);
+  void check_rivals(const Plan& plan);
+  [[noreturn]] void withdraw(const std::string& reason);
+
+  bool remove(const Plan& plan);
+  void start(const Plan& plan);
+  void launch(const Plan& plan, const std::set<std::string>& launching);
+  void update(const Plan& plan);
+  bool is_booting(Known& known);
+  void run_update(Known& known);
+  void commit();
+
+  void fail(Known& known, const Error& error);
+  void on_vanished(const Known& known);
+  void wake();
+  
+  Clock::time_point boot_deadline(const Known& known) const;
+
+  Cluster& cluster_;
+  Goal goal_;
+  Options options_;
+  Launcher launcher_;
+  HeadGate gate_;
+  Semaphore slots_{concurrency_limit()};
+  Delivery delivery_;
+  std::size_t updates_ = 0;
+  TagWriter tags_;
+  UpdateContext context_;
+
+  std::set<NodeId> approved_;
+  std::set<std::string> launching_;
+  std::map<std::string, std::pair<int, Clock::time_point>> promised_;
+  std::set<std::string> short_types_;
+  Strings problems_;
+  Retries commit_retries_;
+
+  std::optional<HeadLock> lock_;
+  std::string locked_head_;
+  bool lock_is_new_ = false;
+  bool lock_is_contended_ = false;
+  bool head_is_out_of_reach_ = false;
+  std::optional<Clock::time_point> head_launched_at_;
+  std::optional<Error> head_refusal_;
+  std::string head_loss_;
+  std::optional<Clock::time_point> waiting_since_;
+
+  bool waiting_ = false;  ///< For the provider, which has to be polled.
+  int idle_rounds_ = 0;
+  bool woken_ = false;
+  Signal wake_;
+
+  // Last, since their tasks use all of the above.
+  Observer observer_;
+  Tasks launches_;
+  Tasks locking_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,176 @@
+#include "cluster/inventory.hpp"
+
+#include <algorithm>
+#include <clusterhost/wire.hpp>
+
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+constexpr int journal_version = 1;
+
+// Seconds for which a node is expected although no listing has it. A provider with `find` lags
+// more, and its own retry hints end the wait sooner.
+constexpr std::time_t grace = 30;
+constexpr std::time_t grace_with_find = 300;
+
+}  // namespace
+
+Inventory::Inventory(ProviderClient& provider, std::string cluster_name, fs::path journal_dir)
+    : provider_(provider), cluster_name_(std::move(cluster_name)), dir_(std::move(journal_dir)) {}
+
+std::vector<Inventory::Entry> Inventory::load() const {
+  std::vector<Entry> entries;
+  std::error_code absent;
+  for (const auto& file : fs::directory_iterator(dir_, absent)) {
+    if (file.path().extension() != ".json") continue;
+    try {
+      const Json json = Json::parse(read_file(file).value_or(""));
+      if (json.at("version") != journal_version) continue;
+      Entry entry{json.at("request"), json.at("sent"), json.at("answered"), json.at("nodes"),
+                  json.at("seen")};
+      const bool lags = provider_.can().find && entry.answered;
+      if (std::abs(time(nullptr) - entry.sent) <= (lags ? grace_with_find : grace)) {
+        entries.push_back(std::move(entry));
+        continue;
+      }
+    } catch (const std::exception& error) {
+      log::debug("dropping the damaged {}: {}", file.path().string(), error.what());
+    }
+    fs::remove(file, absent);
+  }
+  return entries;
+}
+
+void Inventory::save(const Entry& entry) const {
+  const fs::path file = dir_ / (entry.request.token + ".json");
+  if (entry.answered && entry.nodes.empty()) {
+    std::error_code absent;
+    fs::remove(file, absent);
+    return;
+  }
+  sdk::LaunchRequest request = entry.request;
+  request.node_config = Json::object();  // It may hold secrets, and the tags have its hash.
+  write_file(file, sdk::to_text({{"version", journal_version},
+                                 {"request", request},
+                                 {"sent", entry.sent},
+                                 {"answered", entry.answered},
+                                 {"nodes", entry.nodes},
+                                 {"seen", entry.seen}}));
+}
+
+std::vector<Node> Inventory::list() {
+  std::map<NodeId, Node> by_id;
+  for (auto& node : provider_.list({{tag::cluster, cluster_name_}})) {
+    by_id.emplace(NodeId(node.id), std::move(node));
+  }
+  if (provider_.can().find) find_missing(by_id);
+  add_missing(by_id);
+
+  std::vector<Node> nodes;
+  for (auto& [id, node] : by_id) {
+    if (node.state != State::terminated && (is_head(node) || is_worker(node))) {
+      nodes.push_back(std::move(node));
+    }
+  }
+  std::stable_partition(nodes.begin(), nodes.end(), is_head);
+  return nodes;
+}
+
+void Inventory::find_missing(std::map<NodeId, Node>& nodes) {
+  NodeIds due;
+  for (const auto& entry : load()) {
+    for (const auto& node : entry.nodes) {
+      if (nodes.contains(node.id)) {
+        searches_.erase(node.id);
+      } else if (searches_[node.id].next <= Clock::now()) {
+        due.push_back(node.id);
+      }
+    }
+  }
+  auto found = provider_.find(due);
+  for (auto& node : found.nodes) {
+    if (tag_of(node, tag::cluster) == cluster_name_)
+      nodes.emplace(NodeId(node.id), std::move(node));
+  }
+  for (const auto& [id, failure] : found.failures) {
+    Search& search = searches_[id];
+    const auto delay = search.retries.after(failure);
+    if (!delay) throw std::exchange(search, {}).retries.give_up(provider_.type(), failure);
+    search.next = Clock::now() + *delay;
+  }
+}
+
+void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
+  unlisted_.clear();
+  for (auto& entry : load()) {
+    if (!entry.answered) {
+      // Its nodes have turned up, so the launch is no longer open.
+      for (const auto& [id, node] : nodes) {
+        if (tag_of(node, tag::token) == entry.request.token) entry.nodes.push_back(node);
+      }
+      if (entry.nodes.empty()) continue;
+    }
+    const auto before = std::tuple(entry.answered, entry.nodes.size(), entry.seen.size());
+    entry.answered = true;
+    std::erase_if(entry.nodes, [&](const Node& expected) {
+      const auto [listed, added] = nodes.emplace(expected.id, expected);
+      if (added) {
+        unlisted_.insert(expected.id);
+        listed->second.state = State::pending;
+        listed->second.reason = "not listed yet";
+        return false;
+      }
+      entry.seen.insert(expected.id);
+      return !provider_.can().find || listed->second.state == State::terminated;
+    });
+    if (before != std::tuple(entry.answered, entry.nodes.size(), entry.seen.size())) save(entry);
+  }
+}
+
+sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
+  request.token = random_token();
+  for (auto& open : load()) {
+    open.request.tags.erase(tag::token);
+    if (!open.answered && open.request.tags == request.tags && provider_.can().launch_tokens) {
+      open.request.node_config = request.node_config;
+      request = open.request;
+    }
+  }
+  request.tags[tag::token] = request.token;
+
+  Entry entry{request, time(nullptr)};
+  save(entry);
+  sdk::Launched launched;
+  try {
+    launched = provider_.launch(request);
+  } catch (const ProviderError& error) {
+    entry.answered = error.failure().code != sdk::Code::unavailable;
+    entry.sent = time(nullptr);
+    save(entry);
+    throw;
+  }
+  for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());
+  save({request, time(nullptr), true, launched.nodes});
+  return launched;
+}
+
+void Inventory::forget(const NodeIds& terminated) {
+  const std::set<NodeId> ids(terminated.begin(), terminated.end());
+  for (auto& entry : load()) {
+    const auto is_gone = [&](const Node& node) {
+      return ids.contains(node.id) && entry.seen.contains(node.id);
+    };
+    if (std::erase_if(entry.nodes, is_gone) > 0) save(entry);
+  }
+}
+
+bool Inventory::has_unanswered_launch() const {
+  const auto entries = load();
+  return std::any_of(entries.begin(), entries.end(),
+                     [](const Entry& entry) { return !entry.answered; });
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <set>
+
+#include "cluster/node.hpp"
+#include "plugin/client.hpp"
+#include "support/files.hpp"
+
+namespace clusterhost {
+
+/// The cluster's nodes: the provider's listing, plus those launched too recently to be in it.
+///
+/// Each launch is journalled on this computer before it is sent. So a command that follows at once,
+/// or after a crash, neither launches a second machine nor leaves the first behind.
+class Inventory {
+ public:
+  Inventory(ProviderClient& provider, std::string cluster_name, fs::path journal_dir);
+
+  /// All but terminated nodes, the head first. A new node that is not listed yet is `pending`.
+  std::vector<Node> list();
+  /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
+  sdk::Launched launch(sdk::LaunchRequest request);
+  /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
+  void forget(const NodeIds& terminated);
+
+  /// Whether the last `list` had to add this node.
+  bool is_unlisted(const NodeId& id) const { return unlisted_.contains(id); }
+  /// Whether a launch of unknown outcome may still produce nodes.
+  bool has_unanswered_launch() const;
+
+ private:
+  struct Entry {
+    sdk::LaunchRequest request;
+    std::time_t sent = 0;
+    bool answered = false;
+    std::vector<Node> nodes;
+    std::set<NodeId> seen;
+  };
+  struct Search {
+    Retries retries;
+    Clock::time_point next;
+  };
+
+  std::vector<Entry> load() const;
+  void save(const Entry& entry) const;
+  void find_missing(std::map<NodeId, Node>& nodes);
+  void add_missing(std::map<NodeId, Node>& nodes);
+
+  ProviderClient& provider_;
+  std::string cluster_name_;
+  fs::path dir_;
+  std::map<NodeId, Search> searches_;
+  std::set<NodeId> unlisted_;
+};
+
+}  // namespace clusterhost

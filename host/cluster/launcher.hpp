@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cluster/cluster.hpp"
+
+namespace clusterhost {
+
+/// Asks the provider for nodes, and keeps track of what it could not give.
+class Launcher {
+ public:
+  explicit Launcher(Cluster& cluster) : cluster_(cluster) {}
+
+  /// Lets the provider make, or with `read_only` find, what launches need.
+  void prepare(bool read_only);
+  /// Further public keys for new nodes to trust.
+  void add_key(const std::string& key);
+
+  sdk::LaunchRequest request(const std::string& type, bool head, int count) const;
+  /// Returns what was launched, which may be less than was asked for or nothing. The type then has
+  /// to rest, or has an error.
+  sdk::Launched launch(const std::string& type, bool head, int count);
+  /// Counts a new node that failed or vanished before it was ready.
+  void note_loss(const std::string& type, const std::string& reason, int wanted);
+
+  struct Standing {
+    Clock::time_point rests_until;
+    std::optional<Error> error;  ///< Why no more are asked for.
+    int refusals = 0;
+    int losses = 0;
+  };
+  Standing& standing(const std::string& type) { return standings_[type]; }
+
+ private:
+  void note_refusal(const std::string& type, const ProviderError& error);
+
+  Cluster& cluster_;
+  std::optional<sdk::NodeConfigs> configs_;
+  Strings keys_;
+  std::map<std::string, Standing> standings_;
+  std::map<std::string, std::map<std::string, Clock::time_point>> empty_zones_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,24 @@
+#include <fcntl.h>
+
+#include <csignal>
+
+#include "cli/command.hpp"
+#include "plugin/loader.hpp"
+#include "support/tasks.hpp"
+#include "sync/rsync.hpp"
+
+int main(int argc, char** argv) {
+  using namespace clusterhost;
+  const Strings words(argv + 1, argv + argc);
+  if (words.size() == 2 && words[0] == serve_plugin_command) return serve_plugin(argv[2]);
+  if (!words.empty() && words[0] == relay_command) return relay({words.begin() + 1, words.end()});
+
+  // A closed standard stream would be taken by the next descriptor that is opened.
+  for (int fd = 0; fd < 3; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.
+  cancel_on_interrupt();
+  return cli::run(words);
+}

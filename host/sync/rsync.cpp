@@ -1,0 +1,141 @@
+#include "sync/rsync.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "support/files.hpp"
+
+namespace clusterhost {
+namespace {
+
+constexpr int relay_fd = 3;
+constexpr const char* require_rsync =
+    "command -v rsync >/dev/null || { echo 'rsync is not installed on the node; put it in the "
+    "image or install it there' >&2; exit 127; }";
+
+/// A message of text and two descriptors.
+struct Handover {
+  explicit Handover(std::string& text) : data{text.data(), text.size()} {}
+
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> control{};
+  iovec data;
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+};
+
+/// Runs the command that the relay hands over, on the relay's streams.
+void serve_relay(int socket, Transport& node, const std::string& preamble, Output& server) {
+  std::string command(64 * 1024, '\0');
+  Handover handover(command);
+  wait_readable(socket);
+  const ssize_t size = recvmsg(socket, &handover.message, MSG_CMSG_CLOEXEC);
+  const cmsghdr* header = CMSG_FIRSTHDR(&handover.message);
+  if (size <= 0 || !header) throw Error("rsync's relay sent no streams");
+  command.resize(size);
+  int fds[2];
+  std::memcpy(fds, CMSG_DATA(header), sizeof fds);
+  {
+    const Fd in(fds[0]);
+    const Fd out(fds[1]);
+    out.set_nonblocking();
+    server.status = node.run(preamble + "; exec " + command,
+                             {.input_fd = in.get(),
+                              .out = [&](std::string_view data) { write_all(out.get(), data); },
+                              .err = keep_tail(server.err, 4096)});
+  }
+  write_all(socket, std::string(1, static_cast<char>(server.status)));
+}
+
+/// rsync splits its -e option at spaces, and reads '' inside quotes as one quote.
+std::string rsh_word(const std::string& text) {
+  std::string word = "'";
+  for (const char c : text) word.append(c == '\'' ? 2 : 1, c);
+  return word + "'";
+}
+
+void run_rsync(Transport& node, const Transfer& transfer, const std::string& preamble,
+               const std::string& from, const std::string& to) {
+  Strings argv = rsync_argv(transfer.rules);
+  argv.insert(argv.end(), transfer.options.begin(), transfer.options.end());
+  argv.insert(argv.end(), {"--info=progress2", "--timeout=600", "-e",
+                           rsh_word(this_program()) + " " + relay_command, from, to});
+
+  // A line of progress is "BYTES PERCENT RATE TIME".
+  Lines progress(
+      [&](std::string_view line) {
+        const Strings figures = split(line, ' ');
+        if (transfer.progress && figures.size() > 3 && figures[1].ends_with('%')) {
+          transfer.progress(figures[1] + " at " + figures[2]);
+        }
+      },
+      '\r');
+  const auto sockets = make_socket_pair(SOCK_SEQPACKET);
+  Output client;
+  Output server;
+  Tasks halves;
+  halves.spawn([&] { serve_relay(sockets.first.get(), node, preamble, server); });
+  halves.spawn([&] {
+    client.status = run_process(argv, {.out = progress.sink(), .err = keep_tail(client.err, 4096)},
+                                sockets.second.get());
+    halves.cancel();
+  });
+  halves.join();
+  if (client.status == 0 && server.status == 0) return;
+  const Output& culprit = trim(server.err).empty() ? client : server;
+  throw Error("rsync failed: " + culprit.complaint());
+}
+
+}  // namespace
+
+Strings rsync_argv(const SyncRules& rules) {
+  // With -s, paths travel inside the protocol, where no shell sees them. Owners are not copied:
+  // the client's user ids mean nothing on a node. Times are compared to the nanosecond.
+  Strings argv{"rsync", "-a", "--no-owner", "--no-group", "-s", "--modify-window=-1"};
+  for (const auto& pattern : rules.exclude) argv.push_back("--exclude=" + pattern);
+  for (const auto& file : rules.filter_files) argv.push_back("--filter=dir-merge,- " + file);
+  return argv;
+}
+
+std::string plain_remote_path(const std::string& path) {
+  if (path.starts_with('/')) return path;
+  if (path == "~" || path.starts_with("~/")) return path == "~" ? "./" : "." + path.substr(1);
+  return "./" + path;
+}
+
+std::string receiver_preamble(const std::string& remote) {
+  return fmt::format("{}; mkdir -p {} || exit", require_rsync,
+                     shell_quote(fs::path(plain_remote_path(remote)).parent_path().string()));
+}
+
+void upload(Transport& node, const Transfer& transfer) {
+  run_rsync(node, transfer, receiver_preamble(transfer.remote), fs::absolute(transfer.local),
+            "node:" + plain_remote_path(transfer.remote));
+}
+
+void download(Transport& node, const Transfer& transfer) {
+  const fs::path local = fs::absolute(transfer.local);
+  fs::create_directories(local.parent_path());
+  run_rsync(node, transfer, require_rsync, "node:" + plain_remote_path(transfer.remote), local);
+}
+
+int relay(const Strings& arguments) {
+  if (arguments.size() < 2) return 2;
+  std::string command = shell_join({arguments.begin() + 1, arguments.end()});  // Less the host.
+  Handover handover(command);
+  const int fds[] = {STDIN_FILENO, STDOUT_FILENO};
+  cmsghdr* header = CMSG_FIRSTHDR(&handover.message);
+  *header = {CMSG_LEN(sizeof fds), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), fds, sizeof fds);
+  if (sendmsg(relay_fd, &handover.message, 0) < 0) return 255;
+  for (const int fd : fds) close(fd);
+
+  unsigned char status = 255;
+  return read(relay_fd, &status, 1) == 1 ? status : 255;
+}
+
+}  // namespace clusterhost

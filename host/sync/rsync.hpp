@@ -1,0 +1,33 @@
+#pragma once
+
+#include "config/spec.hpp"
+#include "transport/transport.hpp"
+
+namespace clusterhost {
+
+/// One run of rsync, with its rule that a source ending in "/" means the directory's contents.
+struct Transfer {
+  std::string local;
+  std::string remote;  ///< Absolute, or from the node's home, with or without "~/".
+  SyncRules rules;
+  Strings options;
+  Sink progress;  ///< Takes figures such as "42% at 11.2MB/s".
+};
+
+/// Both make the destination's missing parents. rsync rides on the node's transport.
+void upload(Transport& node, const Transfer& transfer);
+void download(Transport& node, const Transfer& transfer);
+
+/// `rsync` and the options that all transfers share.
+Strings rsync_argv(const SyncRules& rules);
+/// `path` in a form that needs no shell to expand it and cannot be taken for an option.
+std::string plain_remote_path(const std::string& path);
+/// Bash that readies a node to receive at `remote`, or fails and says why.
+std::string receiver_preamble(const std::string& remote);
+
+/// The hidden command under which this program is rsync's remote shell.
+inline constexpr const char* relay_command = "__relay";
+/// Hands rsync's server command and streams to the parent, and exits as that command does.
+int relay(const Strings& arguments);
+
+}  // namespace clusterhost

@@ -1,0 +1,9 @@
+host_sources += files(
+  'host_keys.cpp',
+  'libssh2.cpp',
+  'link.cpp',
+  'openssh.cpp',
+  'ssh.cpp',
+  'ssh_pool.cpp',
+  'transport.cpp',
+)

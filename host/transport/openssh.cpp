@@ -1,0 +1,153 @@
+// SSH through the `ssh` program: a control master per node, and a client for each command.
+#include <algorithm>
+
+#include "transport/ssh.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Cause = ConnectionError::Cause;
+
+constexpr int ssh_failed = 255;
+
+class OpenSsh final : public Transport {
+ public:
+  OpenSsh(const SshTarget& target, const SshSettings& settings, HostKeys& keys)
+      : host_(target.host), via_(target.via) {
+    if (via_) tunnel_.emplace(via_, 0, settings.hostname, settings.port);
+    Pipe out = make_pipe();
+    Pipe err = make_pipe();
+    master_.emplace(master_argv(target, settings, keys),
+                    Child::Options{.fds = {-1, out.write.get(), err.write.get()}});
+    out.write.close();
+    err.write.close();
+    master_err_ = std::move(err.read);
+    reader_.spawn([this] { drain(master_err_.get(), keep_tail(said_.err, 8192)); });
+
+    try {
+      const Deadline deadline(2 * target.timeout + 1s, "timed out");
+      if (!read_some(out.read.get()).empty()) {
+ keys.verify_pinned();
+ return;
+ }
+      said_.status = master_->wait();
+      reader_.join();
+    } catch (const TimedOut& error) {
+      said_.err += error.what();
+    }
+    explain_failure(target, settings, keys);
+  }
+
+  int run(const std::string& script, const Streams& streams) override {
+    return checked(run_process(client({"-T"}, script), streams));
+  }
+
+  int run_on_terminal(const std::string& script) override {
+    return checked(run_on_our_terminal(client({"-tt", "-enone", "-oLogLevel=QUIET"}, script)));
+  }
+
+  void forward(int socket, const std::string& host, int port) override {
+    Output output;
+    output.status = checked(run_process(client({fmt::format("-W[{}]:{}", host, port)}, ""),
+                                        socket_streams(socket, output.err)));
+    if (output.status != 0) throw Error(output.complaint());
+  }
+
+  bool alive() override { return !master_->exits_within(0ms); }
+
+ private:
+  std::string control_option() const {
+    return "-S" + without_tokens((control_dir_.path() / "s").string());
+  }
+
+  Strings master_argv(const SshTarget& target, const SshSettings& settings,
+                      const HostKeys& keys) const {
+    if (!keys.from_user()) make_private_dir(pin_file(keys.name()).parent_path());
+    Strings files;
+    for (const auto& file : keys.files()) files.push_back('"' + without_tokens(file) + '"');
+    Strings options{
+        "BatchMode=yes", "ControlPersist=no", "ClearAllForwardings=yes", "RemoteCommand=none",
+        "ServerAliveInterval=5", "ServerAliveCountMax=4", "LogLevel=INFO",
+        fmt::format("ConnectTimeout={}", std::max(target.timeout / 1s, 1L)),
+        // Runs once the login is done and the control socket listens.
+        "PermitLocalCommand=yes", "LocalCommand=echo ready", "HostKeyAlias=" + keys.name(),
+        "UserKnownHostsFile=" + join(files, " "), "CheckHostIP=no", "HashKnownHosts=no",
+        "UpdateHostKeys=no",
+        keys.from_user() ? "StrictHostKeyChecking=yes" : "StrictHostKeyChecking=accept-new"};
+    if (!target.identity.alias.empty()) {
+      // The same order as with libssh2, so that every client sees the key that the tag names.
+      options.push_back("HostKeyAlgorithms=^ssh-ed25519,ecdsa-sha2-nistp256");
+    }
+    if (!target.private_key.empty()) {
+      options.push_back("IdentityFile=\"" + without_tokens(target.private_key) + '"');
+      if (!target.also_own_keys) options.push_back("IdentitiesOnly=yes");
+    }
+    if (target.private_key.empty() || target.also_own_keys) {
+      for (const char* name : {"id_ed25519", "id_ecdsa", "id_rsa"}) {
+        const fs::path key = home_dir() / ".ssh" / name;
+        if (fs::exists(key))
+          options.push_back("IdentityFile=\"" + without_tokens(key.string()) + '"');
+      }
+    }
+    if (tunnel_) {
+      options.insert(options.end(), {"HostName=127.0.0.1", "ProxyCommand=none",
+                                     fmt::format("Port={}", tunnel_->local_port())});
+    } else if (!target.proxy_command.empty()) {
+      options.push_back("ProxyCommand=sh -c " +
+                        without_tokens(shell_quote(expand_proxy_command(target, settings))));
+    }
+    options.push_back(fmt::format("Port={}", settings.port));  // The first value given counts.
+
+    Strings argv = ssh_program();
+    for (const auto& option : options) argv.push_back("-o" + option);
+    argv.insert(argv.end(), {"-l" + settings.user, control_option(), "-MN", "--", host_});
+    return argv;
+  }
+
+  Strings client(Strings argv, const std::string& script) const {
+    // Without its master, a client would connect by itself, unchecked. The proxy prevents that.
+    argv.insert(argv.begin(), {"ssh", "-Fnone", "-A", "-oProxyCommand=false", control_option()});
+    argv.insert(argv.end(), {"--", "node"});
+    if (!script.empty()) argv.push_back("exec " + shell_join(bash_argv(script)));
+    return argv;
+  }
+
+  int checked(int status) {
+    if (status == ssh_failed && master_->exits_within(100ms)) {
+      throw ConnectionError(Cause::dropped,
+                            fmt::format("lost the connection to {}: {}", host_, said_.complaint()));
+    }
+    return status;
+  }
+
+  [[noreturn]] void explain_failure(const SshTarget& target, const SshSettings& settings,
+                                    const HostKeys& keys) const {
+    const auto says = [&](const char* words) { return contains(said_.err, words); };
+    if (says("Host key verification failed")) keys.mismatch();
+    if (says("UNPROTECTED PRIVATE KEY")) {
+      throw Error(fmt::format("others can read the SSH key {}", target.private_key),
+                  "run chmod 600 on it");
+    }
+    if (says("Permission denied (")) throw_login_refused(target, settings);
+    throw ConnectionError(
+        says("connect to host") || says("Could not resolve") ? Cause::no_route : Cause::dropped,
+        fmt::format("cannot connect to {}: {}", host_, said_.complaint()));
+  }
+
+  std::string host_;
+  TransportPtr via_;
+  std::optional<PortForward> tunnel_;
+  TempDir control_dir_{"/tmp"};  // Not $TMPDIR: a socket's path must be short.
+  std::optional<Child> master_;
+  Fd master_err_;
+  Output said_;
+  Tasks reader_;
+};
+
+}  // namespace
+
+TransportPtr connect_openssh(const SshTarget& target, const SshSettings& settings, HostKeys& keys) {
+  return std::make_shared<OpenSsh>(target, settings, keys);
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,214 @@
+#include "transport/ssh_pool.hpp"
+
+#include <algorithm>
+
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Cause = ConnectionError::Cause;
+
+/// "[user@]host[:port]", where an IPv6 host is in brackets.
+SshTarget parse_jump_host(std::string_view text) {
+  SshTarget target;
+  if (const auto at = text.rfind('@'); at != std::string_view::npos) {
+    target.user = text.substr(0, at);
+    text.remove_prefix(at + 1);
+  }
+  if (const auto colon = text.rfind(':'); colon != std::string_view::npos && !text.ends_with(']')) {
+    target.port = std::atoi(std::string(text.substr(colon + 1)).c_str());
+    text = text.substr(0, colon);
+  }
+  target.host = text.starts_with('[') ? text.substr(1, text.size() - 2) : text;
+  target.identity.node = target.host;
+  return target;
+}
+
+}  // namespace
+
+SshPool::SshPool(Auth auth, std::set<std::string> forget)
+    : auth_(std::move(auth)), forget_(std::move(forget)) {}
+
+SshConnectionPtr SshPool::connect(const sdk::SshEndpoint& endpoint, const HostIdentity& identity,
+                                  const Gateway& gateway) {
+  const fs::path key = !endpoint.private_key.empty() ? fs::path(endpoint.private_key)
+                       : !auth_.private_key.empty()  ? auth_.private_key
+                                                     : default_key_;
+  SshTarget target{.identity = identity,
+                   .host = endpoint.host,
+                   .port = endpoint.port != 0 ? endpoint.port : auth_.port,
+                   .user = endpoint.user.empty() ? auth_.user : endpoint.user,
+                   .private_key = key,
+                   .proxy_command = auth_.proxy_command,
+                   .timeout = auth_.connect_timeout};
+  if (forget_.contains(identity.node)) target.identity.fingerprint.clear();
+  return cached(fmt::format("{}@{}:{} {} {}", target.user, target.host, target.port, identity.alias,
+                            target.private_key),
+                [&] {
+                  if (const auto jumps = jump_hosts(); !jumps.empty())
+                    target.via = jumps.back()->transport;
+                  return reach(target, gateway);
+                });
+}
+
+std::vector<SshConnectionPtr> SshPool::jump_hosts() {
+  std::vector<SshConnectionPtr> hops;
+  for (const auto& hop : split(auth_.jump_host, ',')) {
+    SshTarget target = parse_jump_host(trim(hop));
+    target.private_key = auth_.private_key;
+    target.also_own_keys = true;
+    target.timeout = auth_.connect_timeout;
+    if (!hops.empty()) target.via = hops.back()->transport;
+    try {
+      hops.push_back(cached("jump " + hop, [&] { return dial(target); }));
+    } catch (Error& error) {
+      error.add_context("while connecting to the jump host " + hop);
+      throw;
+    }
+  }
+  return hops;
+}
+
+SshConnectionPtr SshPool::cached(const std::string& key,
+                                 const std::function<SshConnectionPtr()>& make) {
+  const auto asked_at = Clock::now();
+  Entry& entry = entries_[key];
+  const Semaphore::Slot turn(entry.turn);
+  if (auto open = entry.connection; open && open->transport->alive()) return open;
+  // Tasks that waited for one attempt share its fate, rather than each waiting out its own.
+  if (entry.failure && entry.failed_at > asked_at) throw ConnectionError(*entry.failure);
+  close_idle();
+  try {
+    const auto broken = std::exchange(entry.connection, make());
+    return entry.connection;
+  } catch (const ConnectionError& error) {
+    entry.failure = error;
+    entry.failed_at = Clock::now();
+    throw;
+  }
+}
+
+SshConnectionPtr SshPool::reach(SshTarget target, const Gateway& gateway) {
+  if (!gateway.connect) return dial(target);
+  const auto dial_through_gateway = [&](SshTarget inner, TransportPtr via) {
+    inner.proxy_command.clear();
+    inner.via = std::move(via);
+    if (!gateway.host.empty()) inner.host = gateway.host;
+    return dial(inner, true);
+  };
+  if (gateway.only) return dial_through_gateway(target, gateway.connect());
+  const auto is_final = [](const ConnectionError& error) {
+    return error.cause() == Cause::login || error.cause() == Cause::host_key;
+  };
+
+  // A firewall drops packets silently, so the gateway is tried while the direct way still is.
+  SshConnectionPtr connection;
+  std::optional<ConnectionError> direct_failure;
+  Signal direct_failed;
+  Tasks attempts;
+  attempts.spawn([&] {
+    try {
+      connection = dial(target);
+      attempts.cancel();
+    } catch (const ConnectionError& error) {
+      if (is_final(error)) throw;
+      direct_failure = error;
+      direct_failed.notify();
+    }
+  });
+  attempts.spawn([&] {
+    if (!direct_failure) direct_failed.wait_for(gateway_needed_ ? 100ms : 3s);
+    TransportPtr via;
+    try {
+      via = gateway.connect();
+      connection = dial_through_gateway(target, via);
+      gateway_needed_ = true;
+      attempts.cancel();
+    } catch (const ConnectionError& error) {
+      if (via && is_final(error)) throw;
+      log::debug("{}: not reached through the head: {}", target.identity.node, error.what());
+    }
+  });
+  attempts.join();
+  if (!connection) throw ConnectionError(*direct_failure);
+  return connection;
+}
+
+SshConnectionPtr SshPool::dial(const SshTarget& target, bool indirect) {
+  const SshSettings settings = ssh_settings(target);
+  HostKeys keys(target.identity, settings.known_hosts_name, settings.known_hosts_files);
+  if (forget_.erase(target.identity.node) > 0) keys.forget();
+
+  std::string why_openssh = needs_openssh(target, settings, keys);
+  if (auth_.transport == SshTransport::openssh) why_openssh = "auth.ssh_transport says so";
+  if (auth_.transport == SshTransport::libssh2 && !target.also_own_keys) why_openssh.clear();
+  log::debug("{}: connecting to {}{} with {}", target.identity.node, target.host,
+             indirect ? " through the head" : "",
+             why_openssh.empty() ? "libssh2" : "OpenSSH, as " + why_openssh);
+
+  const bool first_meeting = keys.known().empty();
+  const auto start = Clock::now();
+  for (int retry = 1;; ++retry) {
+    try {
+      auto transport = why_openssh.empty() ? connect_libssh2(target, settings, keys)
+                                           : connect_openssh(target, settings, keys);
+      return std::make_shared<SshConnection>(
+          SshConnection{std::move(transport), target, settings, keys, indirect});
+    } catch (const ConnectionError& error) {
+      // A machine that does not let us in may not be the one that we want.
+      if (first_meeting && error.cause() == Cause::login) keys.forget();
+      // A busy sshd drops new connections at random (MaxStartups).
+      if (error.cause() != Cause::dropped || retry > 3 || Clock::now() - start > 3s) throw;
+    }
+    sleep_for(back_off(retry, 100ms, 1s));
+  }
+}
+
+void SshPool::retire(const SshConnectionPtr& connection) {
+  for (auto& [key, entry] : entries_) {
+    if (entry.connection == connection) entry.connection.reset();
+  }
+}
+
+void SshPool::close_idle() {
+  const auto is_open = [](const auto& entry) { return entry.second.connection != nullptr; };
+  auto open = static_cast<std::size_t>(std::count_if(entries_.begin(), entries_.end(), is_open));
+  for (auto& [key, entry] : entries_) {
+    if (open <= 2 * concurrency_limit()) return;
+    if (entry.connection.use_count() == 1 && entry.connection->transport.use_count() == 1) {
+      const auto closing = std::move(entry.connection);
+      --open;
+    }
+  }
+}
+
+std::vector<sdk::SshResult> SshPool::run_ssh(const std::vector<sdk::SshCommand>& commands) {
+  std::vector<sdk::SshResult> results(commands.size());
+  run_concurrently(commands.size(), concurrency_limit(),
+                   [&](std::size_t i) { results[i] = run_one(commands[i]); });
+  return results;
+}
+
+sdk::SshResult SshPool::run_one(const sdk::SshCommand& command) {
+  const auto start = Clock::now();
+  if (const auto silent = silent_.find(command.id);
+      silent != silent_.end() && start - silent->second.first < 60s) {
+    return {.error = silent->second.second};
+  }
+  Gateway gateway;
+  if (!command.via.host.empty()) {
+    gateway.connect = [&] { return connect(command.via, {command.via.host}, {})->transport; };
+  }
+  try {
+    const auto connection = connect(command.endpoint, {command.id}, gateway);
+    const Deadline deadline(2min, "no answer in two minutes");
+    Output output = connection->transport->capture(run_input, command.script + '\0');
+    return {"", output.status, std::move(output.out), std::move(output.err)};
+  } catch (const Error& error) {
+    if (Clock::now() - start > 1s) silent_[command.id] = {Clock::now(), error.describe()};
+    return {.error = error.describe()};
+  }
+}
+
+}  // namespace clusterhost

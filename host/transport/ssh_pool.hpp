@@ -1,0 +1,69 @@
+#pragma once
+
+#include <set>
+
+#include "transport/ssh.hpp"
+
+namespace clusterhost {
+
+/// An open connection, and how it was made.
+struct SshConnection {
+  TransportPtr transport;
+  SshTarget target;
+  SshSettings settings;
+  HostKeys keys;
+  bool indirect = false;  ///< It goes through the gateway that `connect` was given.
+};
+using SshConnectionPtr = std::shared_ptr<const SshConnection>;
+
+/// One connection to each machine, logged in as the cluster file's `auth` says.
+class SshPool {
+ public:
+  /// The pins of the nodes in `forget` are dropped when they are next met.
+  explicit SshPool(Auth auth, std::set<std::string> forget = {});
+
+  /// The key to use where neither the file nor the provider names one.
+  void set_default_key(fs::path key) { default_key_ = std::move(key); }
+
+  /// A way in for a machine that cannot be reached directly.
+  struct Gateway {
+    std::function<TransportPtr()> connect;
+    std::string host;   ///< The machine's address as the gateway knows it, if that differs.
+    bool only = false;  ///< The address means nothing from here, so it is not tried directly.
+  };
+  /// Returns the open connection if there is one. Throws ConnectionError.
+  SshConnectionPtr connect(const sdk::SshEndpoint& endpoint, const HostIdentity& identity,
+                           const Gateway& gateway);
+  /// The next `connect` logs in afresh. Tasks that hold this connection keep it.
+  void retire(const SshConnectionPtr& connection);
+
+  /// The plugins' "run_ssh" service.
+  std::vector<sdk::SshResult> run_ssh(const std::vector<sdk::SshCommand>& commands);
+
+  /// The jump hosts' connections, outermost first.
+  std::vector<SshConnectionPtr> jump_hosts();
+
+ private:
+  struct Entry {
+    Semaphore turn;
+    SshConnectionPtr connection;
+    std::optional<ConnectionError> failure;
+    Clock::time_point failed_at;
+  };
+
+  SshConnectionPtr cached(const std::string& key, const std::function<SshConnectionPtr()>& make);
+  SshConnectionPtr reach(SshTarget target, const Gateway& gateway);
+  SshConnectionPtr dial(const SshTarget& target, bool indirect = false);
+  sdk::SshResult run_one(const sdk::SshCommand& command);
+  void close_idle();
+
+  Auth auth_;
+  fs::path default_key_;
+  std::set<std::string> forget_;
+  std::map<std::string, Entry> entries_;
+  /// Machines that kept us waiting in vain, so that each listing does not wait again.
+  std::map<std::string, std::pair<Clock::time_point, std::string>> silent_;
+  bool gateway_needed_ = false;
+};
+
+}  // namespace clusterhost

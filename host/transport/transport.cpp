@@ -1,0 +1,146 @@
+#include "transport/transport.hpp"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+class ArgvTransport final : public Transport {
+ public:
+  ArgvTransport(Strings argv, Strings terminal_argv)
+      : argv_(std::move(argv)),
+        terminal_argv_(terminal_argv.empty() ? argv_ : std::move(terminal_argv)) {}
+
+  int run(const std::string& script, const Streams& streams) override {
+    return run_process(command(argv_, script), streams);
+  }
+  int run_on_terminal(const std::string& script) override {
+    return run_on_our_terminal(command(terminal_argv_, script));
+  }
+
+ private:
+  static Strings command(Strings prefix, const std::string& script) {
+    for (auto& word : bash_argv(script)) prefix.push_back(std::move(word));
+    return prefix;
+  }
+
+  Strings argv_;
+  Strings terminal_argv_;
+};
+
+class WrappedTransport final : public Transport {
+ public:
+  WrappedTransport(TransportPtr inner, std::function<std::string(const std::string&, bool)> wrap)
+      : inner_(std::move(inner)), wrap_(std::move(wrap)) {}
+
+  int run(const std::string& script, const Streams& streams) override {
+    return inner_->run(wrap_(script, false), streams);
+  }
+  int run_on_terminal(const std::string& script) override {
+    return inner_->run_on_terminal(wrap_(script, true));
+  }
+  void forward(int socket, const std::string& host, int port) override {
+    inner_->forward(socket, host, port);
+  }
+  bool alive() override { return inner_->alive(); }
+
+ private:
+  TransportPtr inner_;
+  std::function<std::string(const std::string&, bool)> wrap_;
+};
+
+}  // namespace
+
+void Transport::forward(int socket, const std::string& host, int port) {
+  // Bash can open a TCP connection but not half close one, so the first side to end ends both.
+  const std::string script = fmt::format(
+      "exec 3<>{} || exit; cat <&0 >&3 & cat <&3 & wait -n; kill $(jobs -p) 2>/dev/null; exit 0",
+      shell_quote(fmt::format("/dev/tcp/{}/{}", host, port)));
+  Output output;
+  output.status = run(script, socket_streams(socket, output.err));
+  if (output.status != 0) throw Error(output.complaint());
+}
+
+Output Transport::capture(const std::string& script, std::string input) {
+  Output output;
+  output.status = run(script, output.streams(std::move(input)));
+  return output;
+}
+
+std::string Transport::check(const std::string& what, const std::string& script,
+                             std::string input) {
+  const Deadline deadline(2min, fmt::format("cannot {}: no answer in two minutes", what));
+  Output output = capture(script, std::move(input));
+  if (output.status != 0) throw Error(fmt::format("cannot {}: {}", what, output.complaint()));
+  return std::move(output.out);
+}
+
+TransportPtr argv_transport(Strings argv, Strings terminal_argv) {
+  return std::make_shared<ArgvTransport>(std::move(argv), std::move(terminal_argv));
+}
+
+TransportPtr wrapped_transport(TransportPtr inner,
+                               std::function<std::string(const std::string&, bool)> wrap) {
+  return std::make_shared<WrappedTransport>(std::move(inner), std::move(wrap));
+}
+
+Strings bash_argv(const std::string& script) {
+  return {"bash", "--norc", "-c", "cd ~ || exit; " + script};
+}
+
+std::string shell_join(const Strings& words) {
+  Strings quoted;
+  for (const auto& word : words) quoted.push_back(shell_quote(word));
+  return join(quoted, " ");
+}
+
+Streams socket_streams(int socket, std::string& err) {
+  return {.input_fd = socket,
+          .out =
+              [socket](std::string_view data) {
+                if (!write_all(socket, data)) throw Error("the other end hung up");
+              },
+          .err = keep_tail(err, 4096)};
+}
+
+int run_on_our_terminal(const Strings& argv) {
+  return Child(argv, {.shares_terminal = true}).wait();
+}
+
+PortForward::PortForward(TransportPtr node, int local_port, std::string host, int port)
+    : listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+  static constexpr int yes = 1;
+  setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  setsockopt(listener_.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+  sockaddr_in address{AF_INET, htons(local_port), {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(listener_.get(), generic, size) != 0 || listen(listener_.get(), SOMAXCONN) != 0) {
+    throw system_failure(fmt::format("cannot listen on local port {}", local_port));
+  }
+  getsockname(listener_.get(), generic, &size);
+  local_port_ = ntohs(address.sin_port);
+
+  tasks_.spawn([this, node = std::move(node), host = std::move(host), port] {
+    Tasks connections;
+    while (true) {
+      wait_readable(listener_.get());
+      const auto peer = std::make_shared<Fd>(
+          accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+      if (!*peer) continue;
+      connections.spawn([&, peer] {
+        try {
+          node->forward(peer->get(), host, port);
+        } catch (const Error& error) {
+          log::debug("forwarding to {}:{}: {}", host, port, error.what());
+        }
+      });
+    }
+  });
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <clusterhost/provider.hpp>
+#include <memory>
+
+#include "support/process.hpp"
+
+namespace clusterhost {
+
+using sdk::shell_quote;
+
+/// The node could not be reached, or was lost. This says nothing about whether it is alive.
+class ConnectionError : public Error {
+ public:
+  enum class Cause {
+    no_route,  ///< Nothing answered at its address; another way in might work.
+    dropped,   ///< It answered and then hung up or fell silent.
+    login,     ///< It refused the key.
+    host_key,  ///< It is not the machine that we met before. Never retried.
+  };
+
+  ConnectionError(Cause cause, std::string message, std::string hint = {})
+      : Error(std::move(message), std::move(hint)), cause_(cause) {}
+  Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+/// A way to run bash scripts on one node. Any number of tasks may use it at once.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Returns the script's status, or 128 plus the signal that killed it. If cancelled, it closes
+  /// the script's streams, which does not stop a script that ignores them.
+  virtual int run(const std::string& script, const Streams& streams) = 0;
+  /// The same on a pseudo-terminal that is tied to the user's.
+  virtual int run_on_terminal(const std::string& script) = 0;
+  /// Joins a non-blocking `socket` to a TCP port as the node sees it, until both ends are done.
+  virtual void forward(int socket, const std::string& host, int port);
+  /// False once the connection is known to be lost.
+  virtual bool alive() { return true; }
+
+  Output capture(const std::string& script, std::string input = {});
+  /// Returns the script's output. Throws "cannot `what`" if it fails, or takes over two minutes.
+  std::string check(const std::string& what, const std::string& script, std::string input = {});
+};
+
+using TransportPtr = std::shared_ptr<Transport>;
+
+/// Runs scripts as `argv bash -c SCRIPT` on this computer.
+TransportPtr argv_transport(Strings argv, Strings terminal_argv);
+
+/// Runs `wrap(script, on_terminal)` on `inner` in place of each script.
+TransportPtr wrapped_transport(TransportPtr inner,
+                               std::function<std::string(const std::string&, bool)> wrap);
+
+/// Bash that reads a script up to a NUL from its input, and runs it with the rest of that input.
+/// Such a script is neither limited in size nor shown in process lists.
+inline constexpr const char* run_input = R"(IFS= read -r -d '' script && eval "$script")";
+
+/// The words that run `script` in the home directory.
+Strings bash_argv(const std::string& script);
+/// `words` as a command for any POSIX shell.
+std::string shell_join(const Strings& words);
+
+/// Streams that read from `socket` and write to it, and keep the end of standard error in `err`.
+Streams socket_streams(int socket, std::string& err);
+
+/// Runs `argv` on the user's own standard streams.
+int run_on_our_terminal(const Strings& argv);
+
+/// Listens on a loopback port, and joins each connection to a port as a node sees it.
+class PortForward {
+ public:
+  /// With `local_port` 0, any free port is taken.
+  PortForward(TransportPtr node, int local_port, std::string host, int port);
+  int local_port() const { return local_port_; }
+
+ private:
+  Fd listener_;
+  int local_port_;
+  Tasks tasks_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,256 @@
+// Nodes on this computer: each is a directory, a loopback address and the processes started in it.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <clusterhost/wire.hpp>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "processes.hpp"
+#include "providers.hpp"
+
+namespace clusterhost::local {
+namespace {
+
+using namespace sdk;
+namespace fs = std::filesystem;
+
+constexpr int node_version = 1;
+
+// /etc/profile resets PATH. `ray stop` is refused in a cluster file; this covers scripts too.
+constexpr const char* bashrc = R"sh(export PATH=$CLUSTERHOST_SANDBOX_PATH
+if type -P ray >/dev/null; then
+  ray() {
+    [[ $1 != stop ]] || { echo "ray stop is refused in a sandbox: it kills by name" >&2; return 1; }
+    command ray "$@"
+  }
+  export -f ray
+fi
+)sh";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+/// With the user's data, since deleting caches and state must not orphan nodes. A node passes its
+/// root on, so that what it launches are its siblings.
+fs::path sandbox_root() {
+  if (auto root = variable("CLUSTERHOST_SANDBOX_ROOT"); !root.empty()) return root;
+  const fs::path data = variable("XDG_DATA_HOME");
+  return (data.is_absolute() ? data : fs::path(variable("HOME")) / ".local/share") /
+         "clusterhost/sandbox";
+}
+
+void write_text(const fs::path& path, const std::string& text) {
+  const fs::path draft = path.string() + ".new";
+  if (!(std::ofstream(draft) << text << std::flush)) {
+    throw Error(Code::invalid, "cannot write " + path.string() + ": " + std::strerror(errno));
+  }
+  fs::rename(draft, path);
+}
+
+/// Whether `script` succeeded.
+bool run_bash(const std::string& script) {
+  // Unmarked, in case this runs on a node that it is to end.
+  FILE* bash = popen("exec bash --norc", "we");
+  if (!bash) return false;
+  fputs(("ulimit -S -x hard\n" + script + "\n").c_str(), bash);
+  return pclose(bash) == 0;
+}
+
+/// Keeps other processes from changing the cluster's nodes.
+class DirectoryLock {
+ public:
+  explicit DirectoryLock(const fs::path& directory)
+      : fd_(open(directory.c_str(), O_RDONLY | O_CLOEXEC)) {
+    flock(fd_, LOCK_EX);
+  }
+  DirectoryLock(const DirectoryLock&) = delete;
+  ~DirectoryLock() { close(fd_); }
+
+ private:
+  int fd_;
+};
+
+class Sandbox final : public Provider {
+ public:
+  explicit Sandbox(const Context& context)
+      : cluster_(context.cluster().name), dir_(sandbox_root() / stable_hash(cluster_)) {}
+
+  Description describe() override {
+    return {{.validate = true, .stop = true, .connect = true, .shares_computer = true},
+            config_keys()};
+  }
+
+  std::vector<Problem> validate(const Json& file) override {
+    std::vector<Problem> problems;
+    for (const char* key : {"head_ip", "worker_ips", "external_head_ip"}) {
+      if (file.at("provider").contains(key)) {
+        problems.push_back({{"provider", key},
+                            std::string("a sandbox has no ") + key,
+                            "remove it to use this computer, or remove `sandbox` to use hosts"});
+      }
+    }
+    return problems;
+  }
+
+  std::vector<Node> list(const Tags& filter) override {
+    std::vector<Node> nodes;
+    if (!fs::exists(dir_)) return nodes;
+    for (const auto& entry : fs::directory_iterator(dir_)) {
+      auto node = load(entry.path().filename());
+      if (node && matches(node->tags, filter)) nodes.push_back(std::move(*node));
+    }
+    return nodes;
+  }
+
+  Launched launch(const LaunchRequest& request) override {
+    std::error_code error;
+    fs::create_directories(dir_, error);
+    if (error) throw Error(Code::invalid, "cannot make " + dir_.string() + ": " + error.message());
+    fs::permissions(dir_, fs::perms::owner_all);
+    const DirectoryLock lock(dir_);
+    Launched launched;
+    for (int i = 0; i < request.count; ++i) {
+      const std::string hash = stable_hash(cluster_ + request.token + std::to_string(i));
+      const NodeId id = "n" + hash.substr(0, 8);
+      if (!load(id)) create(id, hash, request);
+      launched.nodes.push_back(load(id).value());
+    }
+    return launched;
+  }
+
+  Failures set_tags(std::span<const TagChange> changes) override {
+    const DirectoryLock lock(dir_);
+    Failures failures;
+    for (const auto& change : changes) {
+      edit(change.id, failures, [&](Node& node) {
+        for (const auto& [key, value] : change.tags) node.tags[key] = value;
+      });
+    }
+    return failures;
+  }
+
+  Failures terminate(std::span<const NodeId> ids) override {
+    const DirectoryLock lock(dir_);
+    end_processes(ids);
+    std::string directories;
+    for (const auto& id : ids) {
+      if (load(id)) directories += " " + shell_quote((dir_ / id).string());
+    }
+    // The record goes last, so that a node which cannot be removed is still listed.
+    const std::string script = "for node in" + directories + R"sh(; do
+rm -rf "$node/home" || { chmod -R u+rwX "$node/home" && rm -rf "$node/home"; } && rm -rf "$node" || exit
+done)sh";
+    if (!directories.empty() && !run_bash(script)) {
+      throw Error(Code::invalid, "cannot remove the nodes' directories in " + dir_.string());
+    }
+    return {};
+  }
+
+  Failures stop(std::span<const NodeId> ids) override {
+    const DirectoryLock lock(dir_);
+    Failures failures;
+    for (const auto& id : ids) edit(id, failures, [](Node& node) { node.state = State::stopped; });
+    end_processes(ids);
+    return failures;
+  }
+
+  Failures start(std::span<const NodeId> ids) override {
+    const DirectoryLock lock(dir_);
+    Failures failures;
+    for (const auto& id : ids) {
+      edit(id, failures, [](Node& node) {
+        if (node.state == State::stopped) node.details["boots"] = node.details.value("boots", 0) + 1;
+        node.state = State::running;
+      });
+    }
+    return failures;
+  }
+
+  std::map<NodeId, Access> connect(std::span<const Node> nodes) override {
+    std::map<NodeId, Access> access;
+    for (const auto& node : nodes) {
+      std::vector<std::string> argv{"env"};
+      for (const char* name : {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
+                               "XDG_STATE_HOME", "TMUX", "STY", "BASH_ENV"}) {
+        argv.insert(argv.end(), {"-u", name});
+      }
+      argv.insert(argv.end(), {"HOME=" + (dir_ / node.id / "home").string(),
+                               "CLUSTERHOST_SANDBOX_ROOT=" + sandbox_root().string(),
+                               "CLUSTERHOST_SANDBOX_PATH=" + variable("PATH"),
+                               "CLUSTERHOST_BOOT=" + to_text(node.details.at("boots"))});
+      access[node.id] = {.argv = argv, .prelude = mark_script(node.details.at("mark"))};
+    }
+    return access;
+  }
+
+ private:
+  std::optional<Node> load(const NodeId& id) const {
+    if (id.find_first_of("/.") != std::string::npos) return std::nullopt;
+    const fs::path path = dir_ / id / "node.json";
+    std::ifstream file(path);
+    if (!file && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+    const Json json = Json::parse(file, nullptr, false);
+    if (!json.is_object() || json.value("version", Json()) != node_version) {
+      throw Error(Code::invalid, "cannot read " + path.string(),
+                  "if a later clusterhost wrote it, use that; if it is damaged, remove its folder");
+    }
+    return json.get<Node>();
+  }
+
+  void save(const Node& node) const {
+    Json json = node;
+    json["version"] = node_version;
+    write_text(dir_ / node.id / "node.json", to_text(json));
+  }
+
+  void edit(const NodeId& id, Failures& failures, const std::function<void(Node&)>& change) const {
+    if (auto node = load(id)) {
+      change(*node);
+      save(*node);
+    } else {
+      failures[id] = {Code::not_found, "there is no node " + id};
+    }
+  }
+
+  void create(const NodeId& id, const std::string& hash, const LaunchRequest& request) const {
+    const fs::path home = dir_ / id / "home";
+    fs::create_directories(home);
+    write_text(home / ".bashrc", bashrc);
+    std::string address = "127";
+    for (const int at : {8, 10, 12}) {
+      address += "." + std::to_string(2 + std::stoi(hash.substr(at, 2), nullptr, 16) % 253);
+    }
+    save({.id = id,
+          .state = State::running,
+          .tags = request.tags,
+          .internal_ip = address,
+          .details = {{"mark", mark_for(cluster_, id, request.token)}, {"boots", 0}}});
+  }
+
+  void end_processes(std::span<const NodeId> ids) const {
+    std::string marks;
+    for (const auto& id : ids) {
+      if (const auto node = load(id)) marks += "|" + node->details.at("mark").get<std::string>();
+    }
+    if (!marks.empty() &&
+        !run_bash(end_marked_function + ("end_marked " + shell_quote(marks.substr(1))))) {
+      throw Error(Code::invalid, "some of the nodes' processes cannot be ended");
+    }
+  }
+
+  std::string cluster_;
+  fs::path dir_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_sandbox(const Context& context) {
+  return std::make_unique<Sandbox>(context);
+}
+
+}  // namespace clusterhost::local
