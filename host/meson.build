@@ -17,6 +17,7 @@ subdir('plugin')
 subdir('transport')
 subdir('sync')
 subdir('cluster')
+subdir('conformance')
 subdir('cli')
 
 host_lib = static_library(

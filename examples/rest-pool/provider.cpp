@@ -90,8 +90,9 @@ class Pool final : public Provider {
 
   Failures terminate(std::span<const NodeId> ids) override {
     std::vector<http::Request> requests;
-    for (const auto& id : ids)
+    for (const auto& id : ids) {
       requests.push_back(request("DELETE", "/machines/" + http::escape(id)));
+    }
     Failures failures = send_each(ids, requests);
     std::erase_if(failures, [](const auto& each) { return each.second.code == Code::not_found; });
     return failures;

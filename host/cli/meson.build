@@ -6,9 +6,23 @@ host_sources += files(
   'help.cpp',
   'output.cpp',
   'plugin.cpp',
+  'plugin_check.cpp',
+  'plugin_new.cpp',
   'rsync.cpp',
   'ssh_config.cpp',
   'status.cpp',
   'up.cpp',
   'validate.cpp',
+)
+
+# `plugin new` has the SDK's template compiled in, as pairs of a file's name and its text.
+template_entries = ''
+foreach name : ['README.md', 'cluster.yaml', 'machines.hpp', 'meson.build', 'provider.cpp']
+  text = import('fs').read('../../sdk/template' / name)
+  template_entries += '{"' + name + '", R"template(' + text + ')template"},\n'
+endforeach
+configure_file(
+  input: 'template_files.inc.in',
+  output: 'template_files.inc',
+  configuration: {'ENTRIES': template_entries},
 )

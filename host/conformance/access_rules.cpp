@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "conformance/rules.hpp"
+#include "transport/ssh_pool.hpp"
+
+namespace clusterhost::conformance::rule {
+namespace {
+
+using sdk::AddressKind;
+
+const std::string& listed_address(const sdk::Node& node, AddressKind kind) {
+  return kind == AddressKind::internal ? node.internal_ip : node.external_ip;
+}
+
+/// The running nodes as they are listed now, with the addresses that the listing leaves out.
+Nodes addressed(Trial& trial, const NodeIds& ids) {
+  Nodes nodes;
+  trial.await([&]() -> std::string {
+    const Nodes listed = trial.list();
+    auto internal = trial.provider().addresses(ids, AddressKind::internal);
+    nodes.clear();
+    for (const auto& id : ids) {
+      if (!with_id(listed, id)) return id + " is not listed";
+      sdk::Node& node = nodes.emplace_back(*with_id(listed, id));
+      if (node.internal_ip.empty()) node.internal_ip = internal[id];
+      if (node.internal_ip.empty()) return id + " has no internal address";
+    }
+    return "";
+  });
+  if (trial.can().external_addresses) {
+    auto external = trial.provider().addresses(ids, AddressKind::external);
+    for (auto& node : nodes) {
+      if (node.external_ip.empty()) node.external_ip = external[node.id];
+    }
+  }
+  return nodes;
+}
+
+Output run_script(const sdk::Access& access, const std::string& script, std::string input = {}) {
+  const Deadline deadline(2min, "the command gave no answer in two minutes");
+  return argv_transport(access.argv, {})->capture(access.prelude + "\n" + script, std::move(input));
+}
+
+/// Logs in anew, with this key of the trial's alone. Returns why that failed, or nothing.
+std::string log_in(Trial& trial, const sdk::Node& node, const std::string& key) {
+  const ClusterSpec& spec = trial.subject().file.spec;
+  sdk::SshEndpoint endpoint = trial.provider().connect({node})[node.id].ssh;
+  if (endpoint.host.empty()) {
+    const bool inside = spec.use_internal_ips || node.external_ip.empty();
+    endpoint.host = inside ? node.internal_ip : node.external_ip;
+  }
+  endpoint.private_key = trial.directory() / key;
+  HostIdentity identity{node.id};
+  if (!trial.can().reuses_machines) identity.alias = spec.name + "-" + node.id;
+  try {
+    SshPool pool(spec.auth);
+    const auto connection = pool.connect(endpoint, identity, {});
+    if (!identity.alias.empty()) HostKeys(connection->keys).forget();  // It is soon gone.
+    return "";
+  } catch (const ConnectionError& error) {
+    if (error.cause() == ConnectionError::Cause::host_key) throw;
+    return error.what();
+  }
+}
+
+}  // namespace
+
+void addresses(Trial& trial) {
+  constexpr std::string_view allowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.:_-%";
+  std::set<std::string> taken;
+  for (const auto& node : addressed(trial, ids_of(trial.nodes()))) {
+    for (const auto& address : {node.internal_ip, node.external_ip}) {
+      expect(address.find_first_not_of(allowed) == std::string::npos,
+             "\"{}\" is neither an address nor a host name", address);
+    }
+    expect(node.external_ip.empty() || trial.can().external_addresses,
+           "{} has an external_ip, but external_addresses is not declared", node.id);
+    // Separate machines may well be behind one address, on different ports.
+    expect(taken.insert(node.internal_ip).second || !trial.can().shares_computer,
+           "two nodes have the address {}", node.internal_ip);
+  }
+}
+
+void address_lookup(Trial& trial) {
+  skip_unless_declared(trial.can().addresses, "addresses");
+  const Nodes& nodes = trial.nodes();
+  NodeIds ids = ids_of(nodes);
+  ids.emplace_back(unknown_id);
+  for (const AddressKind kind : {AddressKind::internal, AddressKind::external}) {
+    if (kind == AddressKind::external && !trial.can().external_addresses) continue;
+    for (const auto& [id, address] : trial.provider().addresses(ids, kind)) {
+      expect(with_id(nodes, id), "it gave an address for {}, which is no node", id);
+      const std::string& listed = listed_address(*with_id(nodes, id), kind);
+      expect(listed.empty() || listed == address, "the listing has {} at {}", id, listed);
+    }
+  }
+}
+
+void connect(Trial& trial) {
+  skip_unless_declared(trial.can().connect, "connect");
+  const Nodes& nodes = trial.nodes();
+  const std::string text = R"(two  "words" $HOME * 'and' \)";
+  const std::string script = "cat; printf %s " + shell_quote(text) + "\necho told >&2; exit 7";
+  for (const auto& [id, access] : trial.provider().connect(nodes)) {
+    expect(with_id(nodes, id), "it gave access to {}, which it was not asked about", id);
+    if (access.argv.empty()) continue;
+    trial.await([&, &id = id, &access = access]() -> std::string {
+      const Output output = run_script(access, script, "input\n");
+      if (output.status == 7 && output.out.ends_with("input\n" + text) &&
+          contains(output.err, "told")) {
+        return "";
+      }
+      return fmt::format(
+          "on {}, a script should have echoed its input and its argument, printed \"told\" as an "
+          "error and exited with 7. It printed \"{}\" and the error \"{}\", and exited with {}",
+          id, trim(output.out), trim(output.err), output.status);
+    });
+  }
+}
+
+void public_keys(Trial& trial) {
+  skip_unless_declared(trial.can().public_keys, "public_keys");
+  skip_unless(trial.subject().log_in, "logging in needs --ssh");
+  for (const auto& node : addressed(trial, ids_of(trial.nodes()))) {
+    trial.await([&] { return log_in(trial, node, launch_key); });
+  }
+}
+
+void authorize(Trial& trial) {
+  skip_unless_declared(trial.can().authorize, "authorize");
+  const sdk::Node node = addressed(trial, ids_of(trial.sample())).front();
+  trial.authorized = true;
+  std::string earlier;
+  for (const std::string key : {"first-key", "second-key", ""}) {
+    trial.provider().authorize(key.empty() ? "" : trial.key(key));
+    if (!trial.subject().log_in) continue;
+    trial.await_briefly([&]() -> std::string {
+      if (!earlier.empty() && log_in(trial, node, earlier).empty()) {
+        return "a key that was replaced or withdrawn still logs in to " + node.id;
+      }
+      return key.empty() ? "" : log_in(trial, node, key);
+    });
+    earlier = key;
+  }
+  trial.authorized = false;
+  skip_unless(trial.subject().log_in, "the calls succeeded, but logging in needs --ssh");
+}
+
+void processes(Trial& trial) {
+  skip_unless_declared(trial.can().shares_computer, "shares_computer");
+  const Nodes hosts = trial.sample();
+  const sdk::Access access = trial.provider().connect(hosts)[hosts.front().id];
+  skip_unless(!access.argv.empty(), "the node is not reached through argv");
+
+  // If the provider leaves the daemon running, it ends with the trial's directory.
+  const std::string directory = trial.directory();
+  const Output started =
+      run_script(access, fmt::format("setsid sh -c 'while [ -d \"$0\" ]; do sleep 1; done' {} "
+                                     "</dev/null >/dev/null 2>&1 & echo $!",
+                                     shell_quote(directory)));
+  const fs::path command_line = fs::path("/proc") / trim(started.out) / "cmdline";
+  const auto alive = [&] { return contains(read_file(command_line).value_or(""), directory); };
+  trial.await_briefly(
+      [&] { return alive() ? "" : "no daemon has started: " + started.complaint(); });
+
+  std::erase_if(trial.running, [&](const sdk::Node& node) { return with_id(hosts, node.id); });
+  expect_none(trial.terminate(ids_of(hosts)));
+  trial.await_gone(ids_of(hosts));
+  trial.await_briefly([&] { return alive() ? "a daemon has outlived " + hosts.front().id : ""; });
+}
+
+}  // namespace clusterhost::conformance::rule

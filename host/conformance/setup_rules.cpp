@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <clusterhost/wire.hpp>
+
+#include "conformance/rules.hpp"
+
+namespace clusterhost::conformance::rule {
+namespace {
+
+/// The file's `provider` section with a value of the wrong type under each key.
+Json spoiled_section(Trial& trial) {
+  Json section = trial.subject().cluster.provider;
+  for (const auto& key : trial.provider().description().config_keys) section[key.name];
+  for (Json& value : section) value = Json::array({Json::array({1})});
+  section["type"] = trial.subject().cluster.type;
+  return section;
+}
+
+}  // namespace
+
+void open(Trial& trial) {
+  sdk::Cluster cluster = trial.elsewhere();
+  cluster.auth = Json::object();
+  const std::map<std::string, Json> sections{{"only \"type\"", {{"type", cluster.type}}},
+                                             {"wrong values", spoiled_section(trial)}};
+  for (const auto& [what, section] : sections) {
+    cluster.provider = section;
+    PluginProcess process(trial.subject().plugin, cluster, {});
+    trial.watch(process);
+    try {
+      process.call("describe", Json::object());
+    } catch (const Error& error) {
+      throw Error(fmt::format("given a provider section with {}: {}", what, error.what()));
+    }
+  }
+}
+
+void describe(Trial& trial) {
+  trial.call("describe", Json::object());
+  std::set<std::string> names;
+  for (const auto& key : trial.provider().description().config_keys) {
+    expect(!key.name.empty() && names.insert(key.name).second,
+           "the config key \"{}\" is empty or repeated", key.name);
+  }
+  expect(!trial.can().keep_stopped || trial.can().stop, "it declares keep_stopped without stop");
+}
+
+void unknown_method(Trial& trial) {
+  try {
+    trial.provider().process().call("clusterhost_check_no_such_method", Json::object());
+  } catch (const ProviderError& error) {
+    const sdk::Code code = error.failure().code;
+    return expect(code == sdk::Code::unsupported, "it failed with the code {}", to_string(code));
+  }
+  throw Error("it succeeded");
+}
+
+void validate(Trial& trial) {
+  skip_unless_declared(trial.can().validate, "validate");
+  Json file = trial.subject().file.resolved;
+  sdk::Cluster cluster = trial.elsewhere();
+  file["provider"] = cluster.provider = spoiled_section(trial);
+  try {
+    const auto provider = trial.open(cluster, {});
+    for (const auto& problem : provider->validate(file)) {
+      expect(!problem.message.empty(), "a problem has no message");
+    }
+  } catch (const ProviderError&) {
+    // A refusal lacks a position, but it tells the user what is wrong.
+  } catch (const Error& error) {
+    throw Error(fmt::format("given a provider section with wrong values: {}", error.what()));
+  }
+}
+
+void first_list(Trial& trial) {
+  Nodes nodes = trial.list();
+  if (trial.subject().borrowed) {
+    const auto is_head = [](const sdk::Node& node) {
+      return sdk::matches(node.tags, {{sdk::tag::kind, "head"}});
+    };
+    expect(std::ranges::any_of(nodes, is_head), "it lists no head");
+  } else {
+    expect(nodes.empty(), "it lists {}, though nothing was ever launched under this name",
+           abbreviate(join(ids_of(nodes), ", "), 200));
+  }
+  trial.start_from(std::move(nodes));
+}
+
+void unknown_fields(Trial& trial) {
+  trial.need_start();
+  trial.call("list", {{"filter", trial.filter()}, {"from_a_later_version", {{"a", 1}}}});
+}
+
+void node_types(Trial& trial) {
+  skip_unless_declared(trial.can().desired_state, "desired_state");
+  const auto types = trial.provider().node_types();
+  const auto heads = std::ranges::count(types, true, &sdk::ManagedNodeType::head);
+  expect(types.empty() || heads == 1, "{} types are the head's", heads);
+  std::set<std::string> names;
+  for (const auto& type : types) {
+    expect(!type.name.empty() && names.insert(type.name).second,
+           "the name \"{}\" is empty or repeated", type.name);
+    expect(0 <= type.min_workers && type.min_workers <= type.max_workers && type.group_size >= 1,
+           "the counts of {} are impossible", type.name);
+  }
+}
+
+void prepare(Trial& trial) {
+  skip_unless_declared(trial.can().prepare, "prepare");
+  trial.need_start();
+  sdk::PrepareRequest request{.node_configs = std::exchange(trial.node_configs, {}),
+                              .head_node_type = trial.subject().file.spec.head_type,
+                              .public_key = trial.subject().public_key()};
+  trial.node_configs = trial.provider().prepare(request);
+  expect(trial.provider().prepare(request) == trial.node_configs,
+         "a repeated call returned other configs");
+  request.read_only = true;
+  const auto second = trial.open(trial.elsewhere(), trial.subject().run_ssh);
+  expect(second->prepare(request) == trial.node_configs,
+         "a read-only call from a second process returned other configs");
+}
+
+void machine_types(Trial& trial) {
+  skip_unless_declared(trial.can().machine_types, "machine_types");
+  skip_unless(!trial.node_configs.empty(), "prepare failed");
+  trial.machine_types = trial.provider().machine_types(trial.node_configs);
+  for (const auto& [name, machine] : trial.machine_types) {
+    expect(trial.node_configs.contains(name), "\"{}\" is not a node type that was asked about",
+           name);
+    expect(machine.group_size >= 1, "the group_size of {} is {}", name, machine.group_size);
+    for (const auto& resources : {machine.resources, machine.first_host_resources}) {
+      for (const auto& [resource, amount] : resources) {
+        expect(amount >= 0, "{} has {} of {}", name, amount, resource);
+      }
+    }
+  }
+}
+
+void preview(Trial& trial) {
+  skip_unless_declared(trial.can().preview, "preview");
+  const auto requests = trial.requests();
+  const NodeIds before = ids_of(trial.list());
+  trial.provider().preview(requests);
+  expect(ids_of(trial.list()) == before, "the cluster's nodes changed");
+}
+
+}  // namespace clusterhost::conformance::rule

@@ -1,0 +1,229 @@
+"""`plugin check` passes sound providers, catches each kind of wrong one, and cleans up."""
+import re
+import signal
+
+import pytest
+
+from beds import wait_until
+from beds.providers import FOLDERS, MOCK, POOL, STARTER, cluster_file, mock_machines, running_pool
+from beds.user import BUILD, SOURCE
+
+LOCAL = BUILD / "plugins/local/local.so"
+
+# The flaw, the style of service that has it, and the first rule to catch it.
+FLAWS = [
+    ("needs-config", "plain", "open"),
+    ("keeps-without-stop", "plain", "describe"),
+    ("takes-any-method", "plain", "unknown-method"),
+    ("trusts-the-file", "plain", "validate"),
+    ("claims-every-node", "crowded", "first-list"),
+    ("refuses-new-fields", "plain", "unknown-fields"),
+    ("has-two-heads", "managed", "node-types"),
+    ("prepares-anew", "cloud", "prepare"),
+    ("owes-cpus", "cloud", "machine-types"),
+    ("launches-in-preview", "cloud", "preview"),
+    ("launches-too-many", "plain", "launch"),
+    ("launches-too-few", "plain", "launch"),
+    ("tags-later", "plain", "tags-at-launch"),
+    ("shortens-tags", "cloud", "tags-at-launch"),
+    ("never-boots", "plain", "boot"),
+    ("numbers-hosts-alike", "cloud", "groups"),
+    ("finds-silently", "cloud", "find"),
+    ("filters-by-cluster-alone", "plain", "filter"),
+    ("matches-prefixes", "plain", "similar-names"),
+    ("ignores-case", "plain", "similar-names"),
+    ("remembers-in-memory", "plain", "second-process"),
+    ("ignores-tokens", "plain", "launch-token"),
+    ("has-no-addresses", "plain", "addresses"),
+    ("has-one-address", "plain", "addresses"),
+    ("hides-a-capability", "plain", "addresses"),
+    ("invents-addresses", "cloud", "address-lookup"),
+    ("drops-input", "plain", "connect"),
+    ("drops-keys", "ssh", "public-keys"),
+    ("never-withdraws", "ssh", "authorize"),
+    ("never-ready", "managed", "self-setup"),
+    ("replaces-tags", "plain", "set-tags"),
+    ("tags-every-node", "plain", "set-tags"),
+    ("tags-silently", "plain", "set-tags-unknown"),
+    ("ignores-cancellation", "plain", "cancellation"),
+    ("commits-at-once", "managed", "rounds"),
+    ("never-stops", "cloud", "stop"),
+    ("refuses-unknown-ids", "plain", "terminate-unknown"),
+    ("terminates-all", "plain", "terminate"),
+    ("terminates-once", "plain", "terminate-again"),
+    ("leaks-processes", "plain", "processes"),
+    ("cleans-up-once", "cloud", "cleanup"),
+    ("gives-no-reason", "plain", "errors"),
+]
+
+
+def check(user, plugin, file, *flags, status=0):
+    report = user.json("plugin", "check", "-y", plugin, file, *flags, status=status)
+    assert report["passed"] == (status == 0)
+    return {rule["rule"]: rule for rule in report["rules"]}
+
+
+def having(outcome, rules):
+    return [name for name, rule in rules.items() if rule["outcome"] == outcome]
+
+
+@pytest.fixture
+def mock(user, request):
+    """Sets up a style of service, and returns the arguments that check it."""
+
+    def set_up(style, boot_timeout_s=1):
+        provider, keys, flags = {"type": "mock", "style": style}, {}, []
+        if style == "managed":
+            flags = ["--use-cluster", "scratch"]
+        if style == "ssh":
+            fleet = request.getfixturevalue("fleet")
+            host = fleet.add()
+            provider.update(host=host.address, keys_file=str(host.home / ".ssh/authorized_keys"))
+            keys["auth"] = {"ssh_user": "root", "ssh_private_key": str(fleet.key)}
+            flags = ["--ssh"]
+        file = cluster_file(user, provider, node_config={"hosts": 2 if style == "cloud" else 1},
+                            boot_timeout_s=boot_timeout_s, **keys)
+        if style == "crowded":
+            user.run("--plugin", MOCK, "up", "-y", file)
+        return [MOCK, file, *flags]
+
+    return set_up
+
+
+@pytest.mark.parametrize("style", ["plain", "crowded", "cloud", "ssh", "managed"])
+def test_a_sound_provider_passes_and_is_left_as_it_was(user, mock, style):
+    arguments = mock(style, boot_timeout_s=60)
+    before = mock_machines(user)
+    rules = check(user, *arguments)
+    caught_here = {rule for _, flawed, rule in FLAWS if flawed == style}
+    assert caught_here <= set(having("passed", rules))
+    assert len(mock_machines(user) - before) == (2 if style == "managed" else 0)
+    assert before <= mock_machines(user)
+    assert not (user.home / "network").exists()
+
+
+@pytest.mark.parametrize("flaw, style, rule", FLAWS)
+def test_a_wrong_provider_is_caught_and_nothing_is_leaked(user, mock, flaw, style, rule):
+    arguments = mock(style)
+    before = mock_machines(user)
+    user.env["MOCK_FLAW"] = flaw
+    rules = check(user, *arguments, status=1)
+    assert having("failed", rules)[0] == rule, rules[having("failed", rules)[0]]
+    assert rules[rule]["call"]["method"]
+    assert (rules[rule]["reply"] is None) == (rule == "cancellation")
+    assert len(mock_machines(user) - before) == (2 if style == "managed" else 0)
+    assert before <= mock_machines(user)
+
+
+def test_every_rule_has_a_wrong_provider_and_is_documented(user, mock):
+    rules = list(check(user, *mock("plain")))
+    assert set(rules) == {rule for _, _, rule in FLAWS} | {"nothing-left"}
+    manual = (SOURCE / "docs/plugins.md").read_text()
+    assert [rule for rule in rules if f"`{rule}`" not in manual] == []
+
+
+def test_nodes_that_cannot_be_removed_are_named(user, mock):
+    user.env["MOCK_FLAW"] = "never-terminates"
+    left = check(user, *mock("plain"), status=1)["nothing-left"]
+    assert left["outcome"] == "failed"
+    assert len(mock_machines(user)) == 3
+    assert all(machine in left["message"] for machine in mock_machines(user))
+
+
+def test_an_undeclared_capability_is_skipped(user, mock):
+    stop = check(user, *mock("plain"))["stop"]
+    assert (stop["outcome"], stop["message"]) == ("skipped", "the provider does not declare stop")
+
+
+def test_a_failure_shows_the_rule_the_call_and_the_reply(user, mock):
+    user.env["MOCK_FLAW"] = "refuses-unknown-ids"
+    out = user.run("plugin", "check", "-y", *mock("plain"), status=1).stdout
+    assert "terminating an unknown id succeeds" in out
+    assert 'terminate {"ids":["clusterhost-check-no-such-node"]}' in out
+    assert '"code":"not_found"' in out
+
+
+def test_a_report_hides_the_files_provider_section(user):
+    user.env["MOCK_FLAW"] = "trusts-the-file"
+    file = cluster_file(user, {"type": "mock", "style": "plain"}, setup_commands=["echo hush"])
+    assert "hush" not in str(check(user, MOCK, file, status=1))
+
+
+def test_it_says_what_it_will_launch_and_asks_first(user, mock):
+    done = user.run("plugin", "check", *mock("cloud"), status=None)
+    assert done.returncode != 0
+    assert re.search(r"Check_\w{8}", done.stderr) and "3 nodes" in done.stderr
+    assert "-y" in done.stderr
+    assert not mock_machines(user) and not (user.home / "network").exists()
+
+
+@pytest.mark.parametrize("style", ["cloud", "managed"])
+def test_it_cleans_up_when_interrupted(user, mock, style):
+    user.env["MOCK_FLAW"] = "never-boots"
+    kept = 2 if style == "managed" else 0
+    process = user.start("plugin", "check", "-y", *mock(style, boot_timeout_s=600))
+    wait_until(lambda: len(mock_machines(user)) > kept, "a launch")
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert process.returncode != 0
+    assert len(mock_machines(user)) == kept and not (user.home / "network").exists()
+
+
+def test_a_crash_fails_one_rule_and_the_nodes_still_go(user, mock):
+    user.env["MOCK_FAULT"] = "crash:connect"
+    rules = check(user, *mock("plain"), status=1)
+    assert "crashed" in rules["connect"]["message"]
+    assert rules["connect"]["call"]["method"] == "connect" and rules["connect"]["reply"] is None
+    assert rules["terminate"]["outcome"] == "passed" and not mock_machines(user)
+
+
+def test_only_a_managers_cluster_is_borrowed(user, mock):
+    plugin, file, *flags = mock("managed")
+    assert "--use-cluster" in user.run("plugin", "check", "-y", plugin, file, status=2).stderr
+    user.run("plugin", "check", "-y", *mock("plain"), *flags, status=2)
+    assert not mock_machines(user)
+
+
+def test_the_file_must_be_for_the_plugin(user):
+    file = cluster_file(user, {"type": "folders"})
+    assert "folders" in user.run("plugin", "check", "-y", MOCK, file, status=2).stderr
+
+
+def test_a_file_with_no_workers_is_checked_on_its_head(user):
+    rules = check(user, MOCK, cluster_file(user, {"type": "mock"}, workers=0))
+    assert rules["terminate"]["outcome"] == "passed"
+
+
+@pytest.mark.parametrize("plugin", [STARTER, FOLDERS], ids=["template", "c"])
+def test_the_examples_pass(user, plugin):
+    directory = user.home / 'odd "name\\'
+    file = cluster_file(user, {"type": plugin.stem, "directory": str(directory)})
+    assert {"connect", "processes"} <= set(having("passed", check(user, plugin, file)))
+    assert not list(directory.iterdir())
+
+
+def test_the_pools_provider_passes_even_when_the_pool_runs_short(user):
+    with running_pool(user.env, "--capacity", "2") as url:
+        example = (SOURCE / "examples/rest-pool/cluster.yaml").read_text()
+        file = user.write(example.replace("http://127.0.0.1:8750", url))
+        assert "processes" in having("passed", check(user, POOL, file))
+        user.env["POOL_TOKEN"] = "wrong"
+        assert "the token is wrong" in check(user, POOL, file, status=1)["first-list"]["message"]
+
+
+def test_the_local_sandbox_passes(user):
+    rules = check(user, "local", cluster_file(user, {"type": "local", "sandbox": True}))
+    assert {"connect", "processes"} <= set(having("passed", rules))
+
+
+def test_local_static_hosts_pass(user, fleet):
+    hosts = fleet.add_many(3)
+    file = user.write({
+        "cluster_name": "real",
+        "provider": {"type": "local", "head_ip": hosts[0].address,
+                     "worker_ips": [host.address for host in hosts[1:]]},
+        "auth": {"ssh_user": "root", "ssh_private_key": str(fleet.key)},
+    })
+    assert "authorize" in having("passed", check(user, LOCAL, file, "--ssh"))
+    for host in hosts:
+        assert (host.home / ".ssh/authorized_keys").read_text().split() == fleet.public_key.split()
