@@ -145,7 +145,7 @@ Subcommands plugin_commands() {
   return {{.name = "plugin list",
            .summary = "List the provider plugins",
            .details = "They are in search order: --plugin, CLUSTERHOST_PLUGIN_PATH, those that you "
-                      "installed,\nand the installation's own. The first to serve a type is used.",
+                      "installed, and the installation's own. The first to serve a type is used.",
            .run = list},
           {.name = "plugin info",
            .arguments = "PLUGIN",
@@ -156,7 +156,7 @@ Subcommands plugin_commands() {
            .arguments = "SOURCE",
            .summary = "Install a plugin from a file or an HTTPS URL",
            .details = "It replaces any plugin of the same name that you installed, unless it fails "
-                      "to load.\nA plugin runs with your credentials.",
+                      "to load. A plugin runs with your credentials.",
            .flags = {{"sha256", 0, "CHECKSUM", "Refuse any other content; needed for a URL"}},
            .run = install},
           {.name = "plugin remove",

@@ -53,7 +53,7 @@ void announce(const conformance::Trial& trial) {
                                 request.node_type));
   }
   const auto& subject = trial.subject();
-  log::info("checking {} {} will launch {} in the {} cluster {}, and then remove {}: {}",
+  log::info("The check of {} {} will launch {} in the {} cluster {}, and then remove {}:\n{}",
             subject.plugin.name, subject.plugin.version, counted(total, "node"),
             subject.borrowed ? "existing" : "new", subject.cluster.name, total == 1 ? "it" : "them",
             join(parts, " and "));
@@ -118,8 +118,8 @@ Subcommand plugin_check_command() {
       .arguments = "PLUGIN FILE",
       .summary = "Test a provider against the contract",
       .details =
-          "PLUGIN is a path, a name or a provider type. The check launches a head and up to two\n"
-          "workers of FILE's types in a cluster of its own, runs none of FILE's commands, and\n"
+          "PLUGIN is a path, a name or a provider type. The check launches a head and up to two "
+          "workers of FILE's types in a cluster of its own, runs none of FILE's commands, and "
           "removes what it made, also after a failure or Ctrl-C.",
       .flags = {yes_flag(),
                 {"node-type", 0, "TYPE", "Launch workers of this type"},

@@ -35,7 +35,7 @@ def sh(user, prefix):
 
     def run(script):
         done = subprocess.run(["unshare", "--mount", "bash", "-ec", hide + script], cwd=user.cwd,
-                              env=user.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+                              env=user.env, input="", capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
