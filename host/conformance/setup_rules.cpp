@@ -107,10 +107,12 @@ void node_types(Trial& trial) {
 void prepare(Trial& trial) {
   skip_unless_declared(trial.can().prepare, "prepare");
   trial.need_start();
-  sdk::PrepareRequest request{.node_configs = std::exchange(trial.node_configs, {}),
+  sdk::PrepareRequest request{.node_configs = trial.node_configs,
                               .head_node_type = trial.subject().file.spec.head_type,
                               .public_key = trial.subject().public_key()};
+  trial.prepare_failed = true;
   trial.node_configs = trial.provider().prepare(request);
+  trial.prepare_failed = false;
   expect(trial.provider().prepare(request) == trial.node_configs,
          "a repeated call returned other configs");
   request.read_only = true;
@@ -121,7 +123,7 @@ void prepare(Trial& trial) {
 
 void machine_types(Trial& trial) {
   skip_unless_declared(trial.can().machine_types, "machine_types");
-  skip_unless(!trial.node_configs.empty(), "prepare failed");
+  skip_unless(!trial.prepare_failed, "prepare failed");
   trial.machine_types = trial.provider().machine_types(trial.node_configs);
   for (const auto& [name, machine] : trial.machine_types) {
     expect(trial.node_configs.contains(name), "\"{}\" is not a node type that was asked about",

@@ -222,7 +222,7 @@ void Trial::need_start() const { skip_unless(found_.has_value(), "an earlier rul
 
 std::vector<sdk::LaunchRequest> Trial::requests() const {
   need_start();
-  skip_unless(!node_configs.empty(), "prepare failed");
+  skip_unless(!prepare_failed, "prepare failed");
   std::vector<sdk::LaunchRequest> requests;
   for (const Launch& launch : launches) {
     auto& request = requests.emplace_back(launch.request);

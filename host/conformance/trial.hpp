@@ -132,6 +132,7 @@ class Trial {
   // What rules leave for later ones.
   std::vector<Launch> launches;  ///< The head's, unless a manager owns it, and then the workers'.
   sdk::NodeConfigs node_configs;
+  bool prepare_failed = false;
   std::map<std::string, sdk::MachineType> machine_types;
   Nodes running;
   NodeIds terminated;

@@ -184,6 +184,18 @@ def test_only_a_managers_cluster_is_borrowed(user, mock):
     assert not mock_machines(user)
 
 
+def test_a_managers_file_needs_no_node_types(user):
+    file = user.write({"provider": {"type": "mock", "style": "managed"}})
+    rules = check(user, MOCK, file, "--use-cluster", "scratch")
+    assert {"launch", "rounds", "terminate"} <= set(having("passed", rules))
+
+
+def test_nothing_is_launched_after_prepare_has_failed(user, mock):
+    user.env["MOCK_FAULT"] = "throw:prepare"
+    rules = check(user, *mock("cloud"), status=1)
+    assert having("failed", rules) == ["prepare"] and rules["launch"]["message"] == "prepare failed"
+
+
 def test_the_file_must_be_for_the_plugin(user):
     file = cluster_file(user, {"type": "folders"})
     assert "folders" in user.run("plugin", "check", "-y", MOCK, file, status=2).stderr
