@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from beds.clusters import sandbox_cluster
 from beds.fleet import Fleet, ip
 from beds.user import User
 
@@ -52,3 +53,12 @@ def fleet(scratch):
     fleet = Fleet(scratch / "fleet")
     yield fleet
     fleet.close()
+
+
+@pytest.fixture
+def sandbox(user):
+    cluster = sandbox_cluster(user)
+    cleanup = user.write(cluster.config, "cleanup.yaml")
+    yield cluster
+    user.close()
+    user.run("down", "-y", "--purge", cleanup)

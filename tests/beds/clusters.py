@@ -1,0 +1,109 @@
+"""Cluster files that a test edits, with a trace of the commands that their nodes ran."""
+import shlex
+
+from beds import wait_until
+
+
+class TestCluster:
+    __test__ = False
+
+    def __init__(self, user, config):
+        self.user, self.config = user, config
+        self.trace = user.cwd.parent / "trace"
+        self.trace.touch()
+
+    @property
+    def file(self):
+        return self.user.write(self.config)
+
+    def mark(self, name):
+        """A command that notes in the trace that it ran."""
+        return f'echo "$CLUSTERHOST_NODE_ID" {name} >>{shlex.quote(str(self.trace))}'
+
+    def held(self, name):
+        """A command that is traced, and then waits until `release` is called."""
+        return f"{self.mark(name)}; until [ -e {self.trace}.go ]; do sleep 0.05; done"
+
+    def release(self):
+        self.trace.with_suffix(".go").touch()
+
+    def await_mark(self, name, count=1):
+        wait_until(lambda: self.trace.read_text().count(f" {name}\n") >= count, name)
+
+    def ran(self):
+        """The marks that each node has run since the last call."""
+        marks = {}
+        for line in self.trace.read_text().splitlines():
+            node, name = line.split()
+            marks.setdefault(node, []).append(name)
+        self.trace.write_text("")
+        return marks
+
+    def run(self, command, *args, **options):
+        return self.user.run(command, self.file, *args, **options)
+
+    def start(self, command, *args, **options):
+        return self.user.start(command, self.file, *args, **options)
+
+    def up(self, *flags, **options):
+        return self.run("up", "-y", *flags, **options)
+
+    def down(self, *flags, **options):
+        return self.run("down", "-y", *flags, **options)
+
+    def exec(self, *args, **options):
+        return self.run("exec", *args, **options).stdout
+
+    def nodes(self):
+        return self.user.nodes(self.file)
+
+    def ids(self, **wanted):
+        return sorted(n["id"] for n in self.nodes() if wanted.items() <= n.items())
+
+    def head(self):
+        (head,) = self.ids(kind="head")
+        return head
+
+    def plan(self, *flags):
+        return self.user.plan(self.file, *flags)
+
+    def verbs(self, *flags):
+        return [(action["action"], action["node"]) for action in self.plan(*flags)]
+
+
+def sandbox_cluster(user):
+    """A head, two workers of type cpu and one of type gpu."""
+    cluster = TestCluster(
+        user,
+        {
+            "cluster_name": "test",
+            "max_workers": 8,
+            "provider": {"type": "local", "sandbox": True},
+            "head_node_type": "boss",
+            "available_node_types": {
+                "boss": {"node_config": {"size": "small"}},
+                "cpu": {"node_config": {"size": "small"}, "min_workers": 2},
+                "gpu": {"node_config": {"size": "large"}, "min_workers": 1},
+            },
+        },
+    )
+    cluster.config["setup_commands"] = [cluster.mark("setup1"), cluster.mark("setup2")]
+    cluster.config["head_start_commands"] = [cluster.mark("start")]
+    cluster.config["worker_start_commands"] = [cluster.mark("start")]
+    return cluster
+
+
+def static_cluster(user, hosts, **auth):
+    """The first host is the head."""
+    addresses = [h.address if h.port == 22 else f"{h.address}:{h.port}" for h in hosts]
+    cluster = TestCluster(
+        user,
+        {
+            "cluster_name": "test",
+            "provider": {"type": "local", "head_ip": addresses[0], "worker_ips": addresses[1:]},
+            "auth": {"ssh_user": "root", "ssh_private_key": str(hosts[0].fleet.key), **auth},
+        },
+    )
+    cluster.config["head_start_commands"] = [cluster.mark("start")]
+    cluster.config["worker_start_commands"] = [cluster.mark("start")]
+    return cluster

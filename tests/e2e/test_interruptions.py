@@ -1,0 +1,116 @@
+"""Ctrl-C, kill -9, and several clients at once."""
+import random
+import signal
+import time
+
+import pytest
+
+from beds import wait_until
+from beds.clusters import static_cluster
+
+
+def sleepers(host):
+    return [args for args in host.processes().values() if args == "sleep 300"]
+
+
+@pytest.mark.parametrize("route", ["libssh2", "openssh"])
+def test_ctrl_c_stops_remote_commands_and_up_resumes(fleet, user, route):
+    hosts = fleet.add_many(2)
+    cluster = static_cluster(user, hosts, ssh_transport=route)
+    slow = f"[ -e {cluster.trace}.go ] || sleep 300"
+    cluster.config["setup_commands"] = [cluster.mark("first"), slow]
+    up = cluster.start("up", "-y")
+    wait_until(lambda: all(map(sleepers, hosts)), "the commands")
+    up.send_signal(signal.SIGINT)
+    assert up.wait() == 130
+    assert f"Left running: {hosts[0].address}, {hosts[1].address}" in up.stderr.read()
+    wait_until(lambda: not any(map(sleepers, hosts)), "the commands to end")
+    assert cluster.ids(status="up-to-date") == []
+
+    cluster.release()
+    cluster.up()
+    assert cluster.ran() == {host.address: ["first", "start"] for host in hosts}
+
+
+def test_after_kill_9_the_next_up_does_not_overlap_the_orphan(fleet, user):
+    cluster = static_cluster(user, [fleet.add()])
+    # It ignores SIGTERM, and fails if another of it is still there.
+    step = f"flock -n ~/busy bash -c 'trap \"\" TERM; {cluster.mark('began')}; sleep 2'"
+    cluster.config["setup_commands"] = [step]
+    up = cluster.start("up", "-y")
+    cluster.await_mark("began")
+    up.kill()
+    cluster.up()
+    assert list(cluster.ran().values()) == [["began", "began", "start"]]
+
+
+@pytest.mark.parametrize("second", ["up", "down"])
+def test_the_second_client_says_who_holds_the_cluster(fleet, make_user, second):
+    hosts = fleet.add_many(2)
+    cluster, other = (static_cluster(make_user(), hosts) for _ in range(2))
+    cluster.config["setup_commands"] = [cluster.held("setup")]
+    other.config = cluster.config
+    up = cluster.start("up", "-y")
+    cluster.await_mark("setup", 2)
+    error = other.run(second, "-y", "--lock-timeout", 0, status=1).stderr
+    assert "held by `clusterhost up`" in error and f"pid {up.pid}" in error
+
+    patient = other.start(second, "-y", "--lock-timeout", 60)
+    while "waiting for the cluster" not in (line := patient.stderr.readline()):
+        assert line
+    cluster.release()
+    assert (up.wait(), patient.wait()) == (0, 0)
+    assert cluster.ran() == {host.address: ["setup", "start"] for host in hosts}
+    assert len(cluster.nodes()) == (2 if second == "up" else 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_racing_ups_leave_one_head(sandbox, seed):
+    file, pause = sandbox.file, random.Random(seed)
+    ups = []
+    for _ in range(3):
+        ups.append(sandbox.user.start("up", "-y", "--lock-timeout", 60, file))
+        time.sleep(pause.uniform(0, 0.005))
+    reports = [up.communicate()[1] for up in ups]
+    assert 0 in [up.returncode for up in ups], reports
+    assert len(sandbox.ids(kind="head")) == 1, reports
+    assert len(sandbox.ids()) == len(sandbox.ids(status="up-to-date")) == 4, reports
+    ran = sandbox.ran()
+    assert all(ran[node] == ["setup1", "setup2", "start"] for node in sandbox.ids()), reports
+
+
+def test_racing_ups_on_static_hosts(fleet, make_user):
+    hosts = fleet.add_many(3)
+    cluster = static_cluster(make_user(), hosts)
+    file = cluster.file
+    ups = [make_user().start("up", "-y", "--lock-timeout", 60, file) for _ in range(2)]
+    reports = [up.communicate()[1] for up in ups]
+    assert [up.returncode for up in ups] == [0, 0], reports
+    assert cluster.ran() == {host.address: ["start"] for host in hosts}
+
+
+@pytest.mark.parametrize("command", ["up", "down"])
+def test_killed_at_any_step_nothing_leaks_or_doubles(sandbox, command):
+    """Kills the client after each of its provider calls and reports in turn."""
+    for lines in range(4, 40, 4) if command == "up" else range(5, 14, 2):
+        if command == "down":
+            sandbox.up()
+        client = sandbox.start(command, "-y", "-v")
+        for _ in range(lines):
+            client.stderr.readline()
+        client.kill()
+        client.wait()
+        if command == "up":
+            sandbox.up()
+            assert len(sandbox.ids()) == len(sandbox.ids(status="up-to-date")) == 4
+        sandbox.down()
+        assert not list((sandbox.user.home / ".local/share").rglob("node.json"))
+
+
+def test_damaged_local_state_is_no_obstacle(sandbox):
+    sandbox.up()
+    (launches,) = (sandbox.user.home / ".local/state").rglob("launches")
+    (launches / "broken.json").write_bytes(b"\xff{")
+    assert sandbox.plan() == []
+    sandbox.down()
+    assert sandbox.nodes() == []
