@@ -161,7 +161,7 @@ void Inventory::forget(const NodeIds& terminated) {
   const std::set<NodeId> ids(terminated.begin(), terminated.end());
   for (auto& entry : load()) {
     const auto is_gone = [&](const Node& node) {
-      return ids.contains(node.id) && entry.seen.contains(node.id);
+      return ids.contains(node.id) && entry.seen.contains(node.id) && !is_unlisted(node.id);
     };
     if (std::erase_if(entry.nodes, is_gone) > 0) save(entry);
   }

@@ -30,6 +30,10 @@ void Launcher::add_key(const std::string& key) {
     keys_.push_back(key);
 }
 
+void Launcher::avoid_zone(const std::string& zone) {
+  for (const auto& type : cluster_.spec().node_types) empty_zones_[type.first][zone] = Clock::now();
+}
+
 sdk::LaunchRequest Launcher::request(const std::string& type, bool head, int count) const {
   const ClusterSpec& spec = cluster_.spec();
   const NodeType& node_type = spec.node_types.at(type);

@@ -13,6 +13,8 @@ class Launcher {
   void prepare(bool read_only);
   /// Further public keys for new nodes to trust.
   void add_key(const std::string& key);
+  /// Makes the next launches of every type try `zone` last.
+  void avoid_zone(const std::string& zone);
 
   sdk::LaunchRequest request(const std::string& type, bool head, int count) const;
   /// Returns what was launched, which may be less than was asked for or nothing. The type then has

@@ -74,23 +74,24 @@ RemovalResult remove_nodes(Cluster& cluster, const std::vector<Removal>& removal
   sdk::Failures failures = provider.terminate(to_terminate);
   provider.set_tags(unready);
   failures.merge(provider.stop(to_stop));
-  std::erase_if(failures,
-                [](const auto& item) { return item.second.code == sdk::Code::not_found; });
+  
 
   for (const auto& [node, keep] : removals) {
     const auto failure = failures.find(node.id);
     if (failure == failures.end()) {
-      log::finish(label_of(node), keep ? "stopped" : "terminated");
+      const char* outcome = keep ? "stopped" : "terminated";
+      log::finish(label_of(node), cluster.can().desired_state ? "asking its manager to remove it" : outcome);
       continue;
     }
     log::finish(label_of(node));
+    if (failure->second.code == sdk::Code::not_found) continue;  // The next listing will tell.
     result.refused.insert(node.id);
     result.problems.push_back(Error(fmt::format("cannot {} {}: {}", keep ? "stop" : "terminate",
                                                 label_of(node), failure->second.message),
                                     failure->second.hint)
                                   .describe());
   }
-  std::erase_if(to_terminate, [&](const NodeId& id) { return result.refused.contains(id); });
+  std::erase_if(to_terminate, [&](const NodeId& id) { return failures.contains(id); });
   cluster.inventory().forget(to_terminate);
   return result;
 }

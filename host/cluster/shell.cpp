@@ -53,9 +53,10 @@ exit 126)sh",
 }
 
 std::string stop_marked_script(const std::string& marker) {
-  // The marker is written in two halves, so that this script does not match itself.
+  // The marker is written in two halves, so that this script does not match itself. BusyBox's
+  // grep -F stops at the first NUL, hence -E.
   return fmt::format(R"sh(groups=()
-for file in $(grep -lsF -e {}''{} /proc/[0-9]*/cmdline); do
+for file in $(grep -lsE -e {}''{} /proc/[0-9]*/cmdline); do
   read -r stat 2>/dev/null <"${{file%cmdline}}stat" && set -- ${{stat##*) }} && (($3 > 1)) && groups+=("-$3")
 done
 ((${{#groups[@]}})) || exit 0

@@ -279,8 +279,11 @@ class Builder final : public YAML::EventHandler {
       // yaml-cpp takes a key that lacks its colon for the value of an empty key above it.
       const bool beside_key =
           !parent.flow && mark.line > parent.key_mark.line && mark.column == parent.key_mark.column;
-      if (beside_key && !std::holds_alternative<std::nullptr_t>(value.scalar))
+      // In the form "? KEY", a colon comes before the value on its line.
+      if (beside_key && !std::holds_alternative<std::nullptr_t>(value.scalar) &&
+          !contains(text_.substr(mark.pos - mark.column, mark.column), ":")) {
         throw colon_refusal(mark);
+      }
       add_entry(parent, *std::exchange(parent.key, nullptr), value);
     } else if (value.kind == Value::Kind::scalar) {
       parent.key = &value;

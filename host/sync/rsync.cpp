@@ -13,7 +13,7 @@ namespace {
 
 constexpr int relay_fd = 3;
 constexpr const char* require_rsync =
-    "command -v rsync >/dev/null || { echo 'rsync is not installed on the node; put it in the "
+    "[[ -x $(command -v rsync) ]] || { echo 'rsync is not installed on the node; put it in the "
     "image or install it there' >&2; exit 127; }";
 
 /// A message of text and two descriptors.

@@ -121,12 +121,18 @@ class Libssh2 final : public Transport {
   static std::unique_ptr<LIBSSH2_SESSION, FreeSession> new_session(Link& link) {
     LIBSSH2_SESSION* session = libssh2_session_init_ex(nullptr, nullptr, nullptr, &link);
     if (!session) throw Error("cannot start libssh2");
-    const auto send = +[](int, const void* data, std::size_t size, int, void** context) -> ssize_t {
-      static_cast<Link*>(*context)->send({static_cast<const char*>(data), size});
+    // libssh2 talks to the SSH agent through these too.
+    const auto send =
+        +[](int fd, const void* data, std::size_t size, int, void** context) -> ssize_t {
+      Link& to = *static_cast<Link*>(*context);
+      if (fd != to.fd()) return ::send(fd, data, size, MSG_NOSIGNAL);
+      to.send({static_cast<const char*>(data), size});
       return static_cast<ssize_t>(size);
     };
-    const auto receive = +[](int, void* buffer, std::size_t size, int, void** context) -> ssize_t {
+    const auto receive =
+        +[](int fd, void* buffer, std::size_t size, int, void** context) -> ssize_t {
       Link& from = *static_cast<Link*>(*context);
+      if (fd != from.fd()) return ::recv(fd, buffer, size, 0);
       if (const std::size_t got = from.receive(buffer, size)) return static_cast<ssize_t>(got);
       return from.fault().empty() ? -EAGAIN : -ECONNRESET;
     };

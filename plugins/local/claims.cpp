@@ -86,15 +86,19 @@ std::string release_script(const std::string& cluster) {
 fi)sh");
 }
 
-std::string authorize_script(const std::string& comment, const std::string& key) {
+std::string authorize_script(const std::vector<std::string>& stale, const std::string& key) {
+  std::string patterns = key.empty() ? "" : shell_quote(key);
+  for (const auto& line : stale) patterns += (patterns.empty() ? "" : "|") + shell_quote(line);
+  if (patterns.empty()) return script("");
   // Hosts that share a home all come here at once. The file is rewritten through a link, and by
   // rename, so that no login finds it half written.
-  return script("comment=" + shell_quote(comment) + " key=" + shell_quote(key) + R"sh(
+  return script("is_stale() { case $1 in " + patterns +
+                ") ;; *) false ;; esac; }; key=" + shell_quote(key) + R"sh(
 mkdir -p ~/.ssh ~/.clusterhost && exec 9>>~/.clusterhost/keys.lock && flock -w 60 9 || exit
 file=$(readlink -f ~/.ssh/authorized_keys) && touch "$file" || exit
 {
   while IFS= read -r line || [[ $line ]]; do
-    [[ $line == *" $comment" ]] || printf '%s\n' "$line"
+    is_stale "$line" || printf '%s\n' "$line"
   done <"$file" && { [[ ! $key ]] || printf '%s\n' "$key"; }
 } >"$file.clusterhost" && mv "$file.clusterhost" "$file" || exit)sh");
 }

@@ -56,10 +56,12 @@ class StaticHosts final : public Provider {
       for (const Surveyed* entry : candidates(request)) {
         const Report& report = entry->report;
         is_contested = is_contested || (report.claim && !is_ours(report));
-        if (!is_free(report) || count == request.count || !taken.insert(entry->host.id).second) continue;
+        if (!is_free(report) || count == request.count || !taken.insert(entry->host.id).second)
+          continue;
         ++count;
         if (report.ray_pid.empty()) continue;
-        warnings.push_back(entry->host.id + " already runs a Ray that clusterhost did not start (process " +
+        warnings.push_back(entry->host.id +
+                           " already runs a Ray that clusterhost did not start (process " +
                            report.ray_pid + "); a `ray stop` in the start commands will end it");
       }
       if (count < request.count && is_contested) throw Error(shortage(request));
@@ -87,8 +89,10 @@ class StaticHosts final : public Provider {
       Scripts claims;
       for (const Surveyed* entry : candidates(request)) {
         const std::string& id = entry->host.id;
-        if (std::ssize(claims) == missing || !is_free(entry->report) || !tried.insert(id).second) continue;
-        claims[id] = claim_script({cluster_, mark_for(cluster_, id, request.token), id, request.tags, peers()});
+        if (std::ssize(claims) == missing || !is_free(entry->report) || !tried.insert(id).second)
+          continue;
+        claims[id] = claim_script(
+            {cluster_, mark_for(cluster_, id, request.token), id, request.tags, peers()});
       }
       if (claims.empty()) break;
       run(claims);
@@ -103,14 +107,16 @@ class StaticHosts final : public Provider {
     for (const auto& change : changes) {
       Json patch{{"tags", change.tags}};
       const Surveyed* entry = surveyed(change.id);
-      if (entry && entry->report.claim && entry->report.claim->peers != peers()) patch["peers"] = peers();
+      if (entry && entry->report.claim && entry->report.claim->peers != peers())
+        patch["peers"] = peers();
       scripts[change.id] = amend_script(cluster_, patch);
     }
     Failures failures = run(scripts);
     for (const auto& change : changes) {
       const Surveyed* entry = surveyed(change.id);
       if (!entry || !is_ours(entry->report)) {
-        failures.emplace(change.id, Failure{Code::not_found, "the cluster does not hold " + change.id});
+        failures.emplace(change.id,
+                         Failure{Code::not_found, "the cluster does not hold " + change.id});
       }
     }
     return failures;
@@ -126,43 +132,62 @@ class StaticHosts final : public Provider {
   std::map<NodeId, Access> connect(std::span<const Node> nodes) override {
     std::map<NodeId, Access> access;
     for (const auto& node : nodes) {
-      access[node.id] = {.ssh = endpoint_of(node.id), .prelude = mark_script(shell_quote(node.details.value("mark", "")))};
+      access[node.id] = {.ssh = endpoint_of(node.id),
+                         .prelude = mark_script(shell_quote(node.details.value("mark", "")))};
     }
     return access;
   }
 
   void authorize(const std::string& public_key) override {
     if (survey_.empty()) survey();
-    // Clusters of one name may share a home, so the head is part of the line's comment.
-    const std::string comment = "clusterhost:" + stable_hash(cluster_ + '\n' + head_id());
-    const std::string line =
-        public_key.empty() ? "" : public_key.substr(0, public_key.find(' ', public_key.find(' ') + 1)) + " " + comment;
-    Scripts scripts;
-    for (const auto& [host, report, listed] : survey_) {
-      if (!report.error.empty()) continue;
-      const std::string wanted = listed && (!report.claim || is_ours(report)) ? line : "";
-      std::string present;
-      for (const auto& key : report.cluster_keys) present += key.ends_with(comment) ? key : "";
-      // Another cluster's host may share its home with one of ours, so it loses the key only at the end.
-      if (present != wanted && (!wanted.empty() || line.empty())) {
-        scripts[host.id] = authorize_script(comment, wanted);
+    // Clusters of one name may share a home, so a line's comment also tells whose head it is. Any
+    // of our hosts may have been the head before.
+    std::set<std::string> comments;
+    for (const auto& entry : survey_) comments.insert(key_comment(entry.host.id));
+    const auto edit = [&](bool listed, const std::string& line, bool force) {
+      Scripts scripts;
+      for (const auto& entry : survey_) {
+        const Report& report = entry.report;
+        const bool is_foreign = report.claim && !is_ours(report);
+        if (entry.listed != listed || !report.error.empty() || (is_foreign && !line.empty()))
+          continue;
+        std::vector<std::string> present;
+        std::copy_if(
+            report.cluster_keys.begin(), report.cluster_keys.end(), std::back_inserter(present),
+            [&](const auto& key) { return comments.contains(key.substr(key.rfind(' ') + 1)); });
+        if (force || present != std::vector(line.empty() ? 0 : 1, line)) {
+          scripts[entry.host.id] = authorize_script(present, line);
+        }
       }
-    }
-    for (const auto& [id, failure] : run(scripts)) {
-      context_.log(Level::warning, "cannot update the cluster key on " + id + ": " + failure.message);
-    }
+      for (const auto& [id, failure] : run(scripts)) {
+        context_.log(Level::warning,
+                     "cannot update the cluster key on " + id + ": " + failure.message);
+      }
+      return !scripts.empty();
+    };
+    // A host that left the file may share its home with the others, which then need the key again.
+    const bool withdrawn = edit(false, "", false);
+    const std::string key = public_key.substr(0, public_key.find(' ', public_key.find(' ') + 1));
+    edit(true, key.empty() ? "" : key + " " + key_comment(head_id()), withdrawn);
   }
 
  private:
   using Scripts = std::map<NodeId, std::string>;
 
-  bool is_ours(const Report& report) const { return report.claim && report.claim->cluster == cluster_; }
+  bool is_ours(const Report& report) const {
+    return report.claim && report.claim->cluster == cluster_;
+  }
   static bool is_free(const Report& report) { return report.error.empty() && !report.claim; }
   const std::string& head_id() const { return list_.hosts.at(0).id; }
 
+  std::string key_comment(const NodeId& head) const {
+    return "clusterhost:" + stable_hash(cluster_ + '\n' + head);
+  }
+
   SshEndpoint endpoint_of(const NodeId& id) const {
     // A client on one of the nodes is inside the network.
-    const bool from_outside = !list_.external_head.host.empty() && !std::getenv("CLUSTERHOST_NODE_ID");
+    const bool from_outside =
+        !list_.external_head.host.empty() && !std::getenv("CLUSTERHOST_NODE_ID");
     SshEndpoint endpoint = parse_address(id);
     if (id == head_id() && from_outside) {
       endpoint.host = list_.external_head.host;
@@ -181,7 +206,8 @@ class StaticHosts final : public Provider {
     std::vector<SshCommand> commands;
     for (const auto& [id, script] : scripts) {
       if (!surveyed(id)) continue;
-      commands.push_back({id, endpoint_of(id), id == head_id() ? SshEndpoint{} : endpoint_of(head_id()), script});
+      commands.push_back(
+          {id, endpoint_of(id), id == head_id() ? SshEndpoint{} : endpoint_of(head_id()), script});
     }
     if (commands.empty()) return {};
     Failures failures;
@@ -189,7 +215,8 @@ class StaticHosts final : public Provider {
     for (std::size_t i = 0; i < commands.size(); ++i) {
       Report& report = surveyed(commands[i].id)->report = parse_report(results.at(i));
       if (report.error.empty()) continue;
-      failures[commands[i].id] = {.code = Code::unavailable, .message = report.error, .max_tries = 1};
+      failures[commands[i].id] = {
+          .code = Code::unavailable, .message = report.error, .max_tries = 1};
     }
     return failures;
   }
@@ -209,14 +236,17 @@ class StaticHosts final : public Provider {
 
     std::set<std::string> peers;
     for (const auto& entry : survey_) {
-      if (is_ours(entry.report)) peers.insert(entry.report.claim->peers.begin(), entry.report.claim->peers.end());
+      if (is_ours(entry.report))
+        peers.insert(entry.report.claim->peers.begin(), entry.report.claim->peers.end());
     }
     for (const auto& id : peers) {
-      if (const auto endpoint = parse_address(id); !endpoint.host.empty()) add({id, endpoint}, false);
+      if (const auto endpoint = parse_address(id); !endpoint.host.empty())
+        add({id, endpoint}, false);
     }
     for (const auto& [id, failure] : run(scripts)) {
       if (!warned_.insert(id).second) continue;
-      context_.log(Level::warning, id + ", which was in the file, cannot be checked: " + failure.message);
+      context_.log(Level::warning,
+                   id + ", which was in the file, cannot be checked: " + failure.message);
     }
     drop_aliases();
     return survey_;
@@ -229,7 +259,8 @@ class StaticHosts final : public Provider {
       const auto [first, is_new] = names.emplace(report.machine, host.id);
       if (is_new) continue;
       if (listed && report.address == surveyed(first->second)->report.address) {
-        throw Error(Code::invalid, first->second + " and " + host.id + " are the same machine", "list it once");
+        throw Error(Code::invalid, first->second + " and " + host.id + " are the same machine",
+                    "list it once");
       }
       // Hosts with one name and separate homes are told apart by their claims.
       if (!listed && report.claim && surveyed(first->second)->report.claim &&
@@ -277,7 +308,8 @@ class StaticHosts final : public Provider {
       if (!report.error.empty()) {
         failure.message += "\n" + entry->host.id + " is unreachable: " + report.error;
       } else if (report.claim && !is_ours(report)) {
-        failure.message += "\n" + entry->host.id + " is held by the cluster \"" + report.claim->cluster + "\"";
+        failure.message +=
+            "\n" + entry->host.id + " is held by the cluster \"" + report.claim->cluster + "\"";
         failure.hint = "take that cluster down, or list other hosts";
       }
     }

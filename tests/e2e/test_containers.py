@@ -1,0 +1,126 @@
+"""The docker section, on real Docker and Podman."""
+import signal
+
+import pytest
+
+from beds import wait_until
+from beds.clusters import static_cluster
+from beds.containers import IMAGES, Engine, make_root
+from beds.terminal import Terminal
+
+
+@pytest.fixture(params=["docker", "podman"])
+def engines(request, fleet, scratch):
+    root = make_root(scratch)
+    engines = [Engine(request.param, host, root) for host in fleet.add_many(2)]
+    yield engines
+    for engine in engines:
+        engine.close()
+
+
+@pytest.fixture
+def cluster(user, engines):
+    cluster = static_cluster(user, [engine.host for engine in engines])
+    cluster.config["docker"] = {
+        "image": IMAGES[0],
+        "container_name": "work",
+        "pull_before_run": False,
+        "use_podman": engines[0].name == "podman",
+        "run_options": [f"-v {cluster.trace.parent}:{cluster.trace.parent}", "-e 'WHO=all of us'"],
+        "worker_run_options": ["-e ROLE=worker"],
+    }
+    return cluster
+
+
+def test_commands_and_copies_work_as_without_a_container(cluster, engines):
+    head, worker = (engine.host for engine in engines)
+    user = cluster.user
+    user.write("a", "my code/a")
+    user.write("old", "my code/old")
+    user.write("1", "one.conf")
+    cluster.config.update(
+        file_mounts={"~/my code": "my code", "/etc/one.conf": "one.conf"},
+        rsync_exclude=["*.tmp"],
+        cluster_synced_files=["~/token"],
+        initialization_commands=["touch ~/on-host"],
+        setup_commands=["test ! -e ~/on-host && test -e 'my code/a'"],
+        head_setup_commands=["echo secret >token"],
+        worker_start_commands=["(while echo tick; do sleep 0.1; done; touch died) &"],
+    )
+    cluster.up()
+    assert cluster.plan() == [] and (head.home / "on-host").exists()
+    on_worker = ("--node-ip", worker.address)
+    assert cluster.exec(*on_worker, "echo $PWD $WHO $ROLE; cat token /etc/one.conf") == (
+        "/home/inner all of us worker\nsecret\n1"
+    )
+    assert cluster.exec("cat; exit 7", input="in", status=7) == "in"
+    assert cluster.exec("--run-env", "host", "pwd") == f"{head.home}\n"
+    assert "work" in cluster.exec(f"{engines[0].name} ps")
+
+    before = [engine.containers() for engine in engines]
+    cluster.exec("-A", "rm 'my code/old'")
+    (user.cwd / "my code/old").unlink()
+    user.write("2", "one.conf")
+    user.write("", "my code/b")
+    user.write("", "my code/c.tmp")
+    cluster.up()
+    assert cluster.exec(*on_worker, "ls 'my code'; cat /etc/one.conf") == "a\nb\n2"
+    assert [engine.containers() for engine in engines] == before
+
+    cluster.run("rsync-up", *on_worker, "my code", "~/new dir/")
+    cluster.run("rsync-down", *on_worker, "new dir/my code/", "back")
+    assert sorted(path.name for path in (user.cwd / "back").iterdir()) == ["a", "b"]
+    cluster.exec(*on_worker, "test ! -e died")
+
+    terminal = Terminal(user, "attach", cluster.file)
+    terminal.type("echo $PWD$((6*7)); exit 3\n")
+    terminal.expect("/home/inner42")
+    assert terminal.wait() == 3
+    cluster.down()
+    assert [engine.containers() for engine in engines] == [{}, {}]
+
+
+def test_a_changed_image_or_option_restarts_the_container(cluster, engines):
+    head, worker = (engine.host.address for engine in engines)
+    cluster.config["initialization_commands"] = [cluster.mark("init")]
+    cluster.config["setup_commands"] = [cluster.mark("setup")]
+    cluster.up()
+    cluster.ran()
+    docker = cluster.config["docker"]
+
+    docker["worker_image"] = IMAGES[1]
+    (action,) = cluster.plan()
+    assert action["node"] == worker and "restarts the container" in action["reason"]
+    assert f'docker.image changed from "{IMAGES[0]}" to "{IMAGES[1]}"' in action["reason"]
+    docker["head_run_options"] = ["-e ROLE=head"]
+    cluster.up()
+    assert cluster.ran() == {head: ["setup", "start"], worker: ["setup", "start"]}
+    assert cluster.exec("echo $ROLE") == "head\n"
+
+    engines[1].run("kill work")
+    wait_until(lambda: not engines[1].containers(), "the container to go")
+    cluster.up()
+    assert cluster.ran() == {worker: ["setup", "start"]}
+
+    before = engines[1].containers()
+    docker["worker_image"] = "localhost/bed/absent:1"
+    assert "absent" in cluster.up(status=1).stderr
+    assert engines[1].containers() == before
+
+
+def test_another_containers_name_and_ctrl_c(cluster, engines):
+    engines[0].run(f"run --rm -d --net=host --name work {IMAGES[0]} sleep 600")
+    theirs = engines[0].containers()
+    assert "is not this cluster's" in cluster.up(status=1).stderr
+    cluster.down()
+    assert engines[0].containers() == theirs
+
+    def sleepers():
+        return [a for e in engines for a in e.host.processes().values() if a == "sleep 300"]
+
+    cluster.config["docker"]["container_name"] = "other"
+    cluster.config["setup_commands"] = ["sleep 300"]
+    up = cluster.start("up", "-y")
+    wait_until(lambda: len(sleepers()) == 2, "the commands")
+    up.send_signal(signal.SIGINT)
+    wait_until(lambda: not sleepers(), "the commands to end")
