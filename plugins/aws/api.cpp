@@ -93,6 +93,9 @@ sdk::Failure meaning(const std::string& code, const http::Response& response,
   if (has(passing_codes, code) || response.status >= 500 || response.status == 408) {
     return retried(Code::unavailable, message, "try again later, or raise BOTO_MAX_RETRIES");
   }
+  if (code == "InvalidInstanceID.NotFound") {
+    return retried(Code::not_found, message, "run the command again, or raise BOTO_MAX_RETRIES");
+  }
   if (signer.source.empty()) return {Code::auth, message};
   if (has(denial_codes, code)) {
     return {Code::auth, message,

@@ -41,8 +41,8 @@ std::vector<Subnet> all_subnets(Api& api) {
 Strings gathered(const Draft& draft, const char* key, const char* interface_key) {
   Strings values;
   const auto add = [&](const Json& given) {
-    for (const Json& value : given) {
-      if (value != "" && !has(values, value.get<std::string>())) values.push_back(value);
+    for (const std::string value : given) {
+      if (!value.empty() && !has(values, value)) values.push_back(value);
     }
   };
   add(draft[key]);

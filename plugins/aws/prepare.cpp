@@ -28,6 +28,8 @@ Json read_template(Xml data) {
   take("/IamInstanceProfile/Arn", "iamInstanceProfile/arn");
   take("/IamInstanceProfile/Name", "iamInstanceProfile/name");
   take("/InstanceMarketOptions/MarketType", "instanceMarketOptions/marketType");
+  take("/InstanceMarketOptions/SpotOptions/SpotInstanceType",
+       "instanceMarketOptions/spotOptions/spotInstanceType");
   take("/Placement/AvailabilityZone", "placement/availabilityZone");
   take("/Placement/AvailabilityZoneId", "placement/availabilityZoneId");
   members["SecurityGroupIds"] = texts(data, "securityGroupIdSet");
@@ -113,7 +115,8 @@ void choose_images(Api& api, std::vector<Draft>& drafts) {
 
 const Json& Draft::operator[](const std::string& key) const {
   const Json& own = member(config, key);
-  return own.empty() || own == "" ? member(inherited, key) : own;
+  const bool blank = own.is_string() ? text_of(config, key).empty() : own.empty();
+  return blank ? member(inherited, key) : own;
 }
 
 void Draft::supply(const std::string& key, Json value) {
