@@ -1,0 +1,208 @@
+"""An AWS account: moto behind a proxy, with boto3 as a witness and sshd behind the instances."""
+import json
+import re
+import urllib.parse
+
+import pytest
+
+from beds.aws.machines import Machines
+from beds.aws.proxy import Proxy
+from beds.aws.tools import REGION, ask_moto, moto_port, post_to_moto, witness
+from beds.user import SOURCE
+
+IMAGE = "ami-0000000000000000a"
+ZONES = [REGION + letter for letter in "abc"]
+RAY_ROLE = "ray-autoscaler-v1"
+METADATA_TOKEN = "a-session-of-imdsv2"
+CONTAINER_TOKEN = "the-container-knows-this"
+
+
+def policy(*statements):
+    return json.dumps({"Version": "2012-10-17", "Statement": statements})
+
+
+def actions_of(document):
+    return {action for statement in document["Statement"] for action in statement["Action"]}
+
+
+def documented_rights():
+    """The actions of the policy in the manual."""
+    manual = (SOURCE / "docs/aws.md").read_text()
+    return actions_of(json.loads(re.search(r"```json\n(.*?)```", manual, re.S)[1]))
+
+
+class Account:
+    """Has one VPC, 10.77.0.0/16, with a public subnet in each of three zones."""
+
+    def __init__(self):
+        post_to_moto("/moto-api/reset", "", {})
+        self.proxy = Proxy(self._metadata)
+        self.url = self.proxy.listen("127.0.0.1")
+        self.machines = None
+        self.served_keys = []
+        """What the instance metadata and the container's endpoint have handed out."""
+        self.key_lifetime = "2099-01-01T00:00:00Z"
+        self._users = 0
+        self._witness_key = self.new_key()
+
+        for subnet in ask_moto("ec2", "DescribeSubnets").findall("subnetSet/item"):
+            ask_moto("ec2", "DeleteSubnet", SubnetId=subnet.findtext("subnetId"))
+        self.vpc = ask_moto("ec2", "CreateVpc", CidrBlock="10.77.0.0/16").findtext("vpc/vpcId")
+        self.subnets = [self.add_subnet(zone) for zone in ZONES]
+
+    def add_subnet(self, zone, public=True):
+        block = f"10.77.{len(self.proxy.zones) + 1}.0/24"
+        subnet = ask_moto(
+            "ec2", "CreateSubnet", VpcId=self.vpc, CidrBlock=block, AvailabilityZone=zone
+        ).findtext("subnet/subnetId")
+        setting = {"MapPublicIpOnLaunch.Value": json.dumps(public)}
+        ask_moto("ec2", "ModifySubnetAttribute", SubnetId=subnet, **setting)
+        self.proxy.zones[subnet] = zone
+        return subnet
+
+    def add_group(self, name):
+        return self.ec2("create_security_group", GroupName=name, Description=name, VpcId=self.vpc)[
+            "GroupId"
+        ]
+
+    def add_role(self, name):
+        """A role that anyone may assume and that may do anything, in a profile of its name."""
+        trust = policy({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"})
+        role = ask_moto("iam", "CreateRole", RoleName=name, AssumeRolePolicyDocument=trust)
+        everything = policy({"Effect": "Allow", "Action": "*", "Resource": "*"})
+        ask_moto("iam", "PutRolePolicy", RoleName=name, PolicyName="all", PolicyDocument=everything)
+        ask_moto("iam", "CreateInstanceProfile", InstanceProfileName=name)
+        ask_moto("iam", "AddRoleToInstanceProfile", InstanceProfileName=name, RoleName=name)
+        return role.findtext(".//Arn")
+
+    def new_key(self, rights=("*",)):
+        """The id and the secret of a new user's key."""
+        self._users += 1
+        name = f"user{self._users}"
+        ask_moto("iam", "CreateUser", UserName=name)
+        everything = policy({"Effect": "Allow", "Action": "*", "Resource": "*"})
+        ask_moto("iam", "PutUserPolicy", UserName=name, PolicyName="all", PolicyDocument=everything)
+        key = ask_moto("iam", "CreateAccessKey", UserName=name)
+        self.proxy.rights[key.findtext(".//AccessKeyId")] = rights
+        return key.findtext(".//AccessKeyId"), key.findtext(".//SecretAccessKey")
+
+    def sign_in(self, user, rights=None):
+        """By default the user may do what the manual asks for, and no more."""
+        key, secret = self.new_key(rights or documented_rights())
+        user.env.update(AWS_ACCESS_KEY_ID=key, AWS_SECRET_ACCESS_KEY=secret)
+        self.point(user)
+
+    def point(self, user):
+        user.env.update(AWS_ENDPOINT_URL=self.url, AWS_EC2_METADATA_SERVICE_ENDPOINT=self.url)
+
+    def boot_instances_on(self, fleet):
+        url = self.proxy.listen(fleet.client_address)
+        env = {"AWS_ENDPOINT_URL": url, "AWS_EC2_METADATA_SERVICE_ENDPOINT": url}
+        self.machines = self.proxy.machines = Machines(fleet, env)
+
+    # What boto3 sees, straight from moto.
+
+    def boto3(self, service, method, **params):
+        where = [service, REGION, f"http://127.0.0.1:{moto_port()}", *self._witness_key]
+        return witness("call", where, method, params)
+
+    def ec2(self, method, **params):
+        return self.boto3("ec2", method, **params)
+
+    def instances(self, *states):
+        """Those in the states, or else all that are not terminated. `Tags` is a dict."""
+        return [
+            {**instance, "Tags": {tag["Key"]: tag["Value"] for tag in instance["Tags"]}}
+            for reservation in self.ec2("describe_instances", MaxResults=1000)["Reservations"]
+            for instance in reservation["Instances"]
+            if instance["State"]["Name"] in (states or ("pending", "running", "stopped"))
+        ]
+
+    def groups(self):
+        groups = self.ec2("describe_security_groups")["SecurityGroups"]
+        return {group["GroupName"]: group for group in groups if group["GroupName"] != "default"}
+
+    def resources(self):
+        """The names of everything but instances that a cluster might make."""
+        profiles = self.boto3("iam", "list_instance_profiles")["InstanceProfiles"]
+        return {
+            *(f"group {name}" for name in self.groups()),
+            *(f"key {key['KeyName']}" for key in self.ec2("describe_key_pairs")["KeyPairs"]),
+            *(f"role {role['RoleName']}" for role in self.boto3("iam", "list_roles")["Roles"]),
+            *(f"profile {profile['InstanceProfileName']}" for profile in profiles),
+        }
+
+    def role_policy(self, role):
+        found = ask_moto("iam", "GetRolePolicy", RoleName=role, PolicyName="clusterhost-head")
+        return json.loads(urllib.parse.unquote(found.findtext(".//PolicyDocument")))
+
+    def rights_of(self, role):
+        return ["ec2:*", "s3:*"] if role == RAY_ROLE else actions_of(self.role_policy(role))
+
+    def _metadata(self, request):
+        """IMDSv2 and a container's endpoint. An instance gets the actions of its role."""
+        if request.path == "/container":
+            if request.headers["Authorization"] != CONTAINER_TOKEN:
+                return 401, b"", False
+            return self._serve_key(["*"])
+        if (request.command, request.path) == ("PUT", "/latest/api/token"):
+            assert request.headers["X-aws-ec2-metadata-token-ttl-seconds"]
+            return 200, METADATA_TOKEN.encode(), False
+        if request.headers["X-aws-ec2-metadata-token"] != METADATA_TOKEN:
+            return 401, b"", False
+
+        roles = {i.address: i.profile for i in list(self.proxy.instances.values())}
+        role = roles.get(request.client_address[0], RAY_ROLE)
+        listing = "/latest/meta-data/iam/security-credentials/"
+        if not role or request.path not in (listing, listing + role):
+            return 404, b"", False
+        if request.path == listing:
+            return 200, role.encode(), False
+        return self._serve_key(self.rights_of(role))
+
+    def _serve_key(self, rights):
+        key, secret = self.new_key(rights)
+        self.served_keys.append(key)
+        document = {"AccessKeyId": key, "SecretAccessKey": secret, "Token": ""}
+        return 200, json.dumps({**document, "Expiration": self.key_lifetime}).encode(), False
+
+
+def cluster(workers=0, head=None, worker=None, name="heron", **provider):
+    """A cluster file with nothing to set up. `head` and `worker` add to the node_configs."""
+    machine = {"InstanceType": "m5.large", "ImageId": IMAGE}
+
+    def node_config(more):
+        return {k: v for k, v in {**machine, **(more or {})}.items() if v is not None}
+
+    return {
+        "cluster_name": name,
+        "max_workers": workers,
+        "provider": {"type": "aws", "region": REGION, "cache_stopped_nodes": False, **provider},
+        "head_node_type": "lead",
+        "available_node_types": {
+            "lead": {"node_config": node_config(head)},
+            "crew": {"node_config": node_config(worker), "min_workers": workers},
+        },
+        "setup_commands": [],
+        "head_setup_commands": [],
+        "head_start_ray_commands": [],
+        "worker_start_ray_commands": [],
+    }
+
+
+@pytest.fixture(name="account")
+def account_fixture():
+    """Its instances have nothing behind them."""
+    account = Account()
+    yield account
+    account.proxy.close()
+
+
+@pytest.fixture(name="aws")
+def aws_fixture(fleet, user):
+    """An account whose instances boot, and to which `user` is signed in."""
+    account = Account()
+    account.boot_instances_on(fleet)
+    account.sign_in(user)
+    yield account
+    account.proxy.close()

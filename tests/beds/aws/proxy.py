@@ -1,0 +1,383 @@
+"""Stands between clients and moto: it behaves as AWS does where moto does not, and adds faults.
+
+Requests reach moto byte for byte, so moto checks their signatures.
+"""
+import base64
+import collections
+import dataclasses
+import fnmatch
+import http.server
+import json
+import re
+import subprocess
+import tempfile
+import threading
+import traceback
+import urllib.parse
+import xml.etree.ElementTree as ET
+
+from beds.aws.machines import public_address
+from beds.aws.tools import parse, post_to_moto, trusted_headers
+
+DEFAULT_IMAGES = {"x86_64": "ami-000000000000000d1", "arm64": "ami-000000000000000d2"}
+IMAGE_PARAMETER = re.compile(r"/aws/service/deeplearning/ami/(\w+)/base-oss-nvidia-driver-gpu-.*")
+
+
+@dataclasses.dataclass
+class Call:
+    service: str
+    action: str
+    params: dict
+    key: str
+    body: bytes
+    headers: dict
+    error: str = ""
+    """The code that it was refused with, if any."""
+
+    @property
+    def name(self):
+        return f"{self.service}:{self.action}"
+
+    def values(self, prefix):
+        return [value for name, value in self.params.items() if name.startswith(prefix + ".")]
+
+
+@dataclasses.dataclass
+class Instance:
+    address: str
+    groups: list
+    profile: str
+    spot: str
+    """The type of its spot request, if it has one."""
+    protected: bool
+    unseen: int
+    """How many more calls will deny that it exists."""
+    state: str = "running"
+
+
+class Refusal(Exception):
+    def __init__(self, code, message, status=400):
+        self.code, self.message, self.status = code, message, status
+
+    def body(self, service, request_id):
+        if service == "ssm":
+            return json.dumps({"__type": self.code, "message": self.message}).encode()
+        root = ET.Element("Response" if service == "ec2" else "ErrorResponse")
+        error = ET.SubElement(ET.SubElement(root, "Errors") if service == "ec2" else root, "Error")
+        ET.SubElement(error, "Code").text = self.code
+        ET.SubElement(error, "Message").text = self.message
+        ET.SubElement(root, "RequestID" if service == "ec2" else "RequestId").text = request_id
+        return ET.tostring(root)
+
+
+class Proxy:
+    def __init__(self, metadata):
+        self.metadata = metadata
+        self.machines = None
+        self.zones = {}
+        """Of each subnet."""
+        self.calls, self.instances, self.crashes = [], {}, []
+        self.rights = {}
+        """Patterns of the actions that an access key is limited to."""
+
+        self.expired = set()
+        """Access keys."""
+        self.lag = 0
+        """For how many calls a new instance does not exist."""
+        self.room = {}
+        """How many more instances a zone takes. No limit if it is not here."""
+        self.most_per_launch = None
+        self.page_size = None
+        self.after_call = lambda call: None
+
+        self._faults = collections.defaultdict(collections.deque)
+        self._launches, self.key_pairs, self._cancelled = {}, {}, set()
+        self._lock = threading.Lock()
+        self._servers = []
+
+    def listen(self, address):
+        server = http.server.ThreadingHTTPServer((address, 0), Handler, bind_and_activate=False)
+        server.request_queue_size = 64
+        server.proxy = self
+        server.server_bind()
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        self._servers.append(server)
+        return f"http://{address}:{server.server_port}"
+
+    def close(self):
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+        with self._lock:
+            self.machines = None
+        assert not self.crashes, self.crashes[0]
+
+    def refuse(self, action, code, message="Refused by the bed.", status=400, times=1):
+        self._faults[action].extend([Refusal(code, message, status)] * times)
+
+    def throttle(self, action, times=1):
+        self.refuse(action, "RequestLimitExceeded", "Request limit exceeded.", 503, times)
+
+    def lose_reply(self, action):
+        """The next such call takes effect, but only half of its answer arrives."""
+        self._faults[action].append("lose")
+
+    def answer_with(self, action, body, times=1):
+        self._faults[action].extend([body] * times)
+
+    def unused_faults(self):
+        return {action: len(faults) for action, faults in self._faults.items() if faults}
+
+    def called(self, action):
+        return [call for call in self.calls if call.action == action]
+
+    def serve(self, call):
+        """Returns the status, the body, and whether to cut the body short."""
+        with self._lock:
+            self.calls.append(call)
+            faults = self._faults[call.action]
+            fault = faults.popleft() if faults else None
+            try:
+                if isinstance(fault, Refusal):
+                    raise fault
+                if isinstance(fault, bytes):
+                    return 200, fault, False
+                self._admit(call)
+                return 200, getattr(self, call.action, self._forward)(call), fault == "lose"
+            except Refusal as refusal:
+                call.error = refusal.code
+                return refusal.status, refusal.body(call.service, f"req-{len(self.calls)}"), False
+            finally:
+                self.after_call(call)
+
+    def _admit(self, call):
+        if call.key in self.expired:
+            code = "RequestExpired" if call.service == "ec2" else "ExpiredToken"
+            raise Refusal(code, "Request has expired.")
+        if not any(fnmatch.fnmatchcase(call.name, p) for p in self.rights.get(call.key, "*")):
+            code = {"ec2": "UnauthorizedOperation", "ssm": "AccessDeniedException"}
+            message = f"You are not authorized to perform: {call.name}"
+            raise Refusal(code.get(call.service, "AccessDenied"), message, 403)
+
+    def _forward(self, call, **overrides):
+        headers = {**call.headers, "X-Bed-Params": json.dumps(overrides)}
+        status, body = post_to_moto("/", call.body, headers)
+        if status == 200:
+            return body
+        assert status != 500, f"moto failed on {call}"
+        if body.startswith(b"{"):
+            raise Refusal(json.loads(body)["__type"], json.loads(body).get("message"), status)
+        root = parse(body)
+        raise Refusal(root.findtext(".//Code"), root.findtext(".//Message"), status)
+
+    def _hidden(self, instance_id):
+        instance = self.instances[instance_id]
+        instance.unseen -= 1
+        return instance.unseen >= 0
+
+    def _existing(self, call, prefix):
+        """The instances that a call names. One unknown id fails it for all."""
+        ids = call.values(prefix)
+        assert len(ids) <= 1000
+        unknown = [i for i in ids if i not in self.instances or self._hidden(i)]
+        if unknown:
+            message = f"The instance IDs '{', '.join(unknown)}' do not exist"
+            raise Refusal("InvalidInstanceID.NotFound", message)
+        return ids
+
+    def _amend(self, element):
+        instance_id = element.findtext("instanceId")
+        for parent in list(element.iter()):
+            for tag in ("ipAddress", "dnsName", "association", "spotInstanceRequestId"):
+                for invented in parent.findall(tag):
+                    parent.remove(invented)
+        instance = self.instances[instance_id]
+        if instance.state == "running":
+            ET.SubElement(element, "ipAddress").text = public_address(instance.address)
+        if instance.spot:
+            ET.SubElement(element, "spotInstanceRequestId").text = f"sir-{instance_id[2:]}"
+
+    def _change(self, call, ids, state):
+        for i in ids:
+            if self.instances[i].state == "terminated" != state:
+                message = f"The instance '{i}' is not in a state from which it can be changed."
+                raise Refusal("IncorrectInstanceState", message)
+        body = self._forward(call)
+        for i in ids:
+            self.instances[i].state = state
+            if self.machines:
+                (self.machines.start if state == "running" else self.machines.stop)(i)
+        return body
+
+    def leaked_spot_requests(self):
+        return [
+            i for i, instance in self.instances.items()
+            if instance.spot == "persistent" and f"sir-{i[2:]}" not in self._cancelled
+        ]
+
+    # The actions that need more than forwarding, by their names.
+
+    def RunInstances(self, call):
+        params = call.params
+        subnet = params.get("SubnetId") or params["NetworkInterface.1.SubnetId"]
+        zone = self.zones[subnet]
+        token = (zone, params["ClientToken"])  # EC2's idempotency is zonal.
+        assert len(params["ClientToken"]) <= 64
+        if token in self._launches:
+            earlier, body = self._launches[token]
+            if earlier != params:
+                raise Refusal("IdempotentParameterMismatch", "The parameters have changed.")
+            return body
+        user_data = base64.b64decode(params.get("UserData", ""))
+        if len(user_data) > 16384:
+            raise Refusal("InvalidParameterValue", "User data is limited to 16384 bytes")
+        wanted = int(params["MaxCount"])
+        count = min(wanted, self.room.get(zone, wanted), self.most_per_launch or wanted)
+        if count < int(params["MinCount"]):
+            message = f"We currently do not have sufficient capacity in {zone}."
+            raise Refusal("InsufficientInstanceCapacity", message, 500)
+
+        root = parse(self._forward(call, MinCount=count))
+        if zone in self.room:
+            self.room[zone] -= count
+        spot = params.get("InstanceMarketOptions.MarketType") and params.get(
+            "InstanceMarketOptions.SpotOptions.SpotInstanceType", "one-time"
+        )
+        for element in root.findall("instancesSet/item"):
+            instance_id, address = map(element.findtext, ("instanceId", "privateIpAddress"))
+            self.instances[instance_id] = Instance(
+                address, call.values("SecurityGroupId"),
+                "".join(call.values("IamInstanceProfile")).rpartition("/")[2], spot,
+                params.get("DisableApiTermination") == "true", self.lag,
+            )
+            self._amend(element)
+            if self.machines:
+                key = self.key_pairs.get(element.findtext("keyName"))
+                self.machines.create(instance_id, address, key, user_data)
+        self._launches[token] = (params, ET.tostring(root))
+        return ET.tostring(root)
+
+    def DescribeInstances(self, call):
+        if len([name for name in call.params if ".Value." in name]) > 200:
+            raise Refusal("FilterLimitExceeded", "The maximum number of filter values is 200")
+        named = self._existing(call, "InstanceId")
+        paging = {"MaxResults": self.page_size} if self.page_size and not named else {}
+        root = parse(self._forward(call, **paging))
+        for instances in root.findall("reservationSet/item/instancesSet"):
+            for element in list(instances):
+                if not named and self._hidden(element.findtext("instanceId")):
+                    instances.remove(element)
+                else:
+                    self._amend(element)
+        return ET.tostring(root)
+
+    def CreateTags(self, call):
+        self._existing(call, "ResourceId")
+        return self._forward(call)
+
+    def TerminateInstances(self, call):
+        ids = self._existing(call, "InstanceId")
+        for i in ids:
+            if self.instances[i].protected:
+                message = f"The instance '{i}' may not be terminated."
+                raise Refusal("OperationNotPermitted", message)
+        return self._change(call, ids, "terminated")
+
+    def StopInstances(self, call):
+        ids = self._existing(call, "InstanceId")
+        for i in ids:
+            if self.instances[i].spot:
+                raise Refusal("UnsupportedOperation", f"You can't stop the Spot Instance '{i}'.")
+        return self._change(call, ids, "stopped")
+
+    def StartInstances(self, call):
+        return self._change(call, self._existing(call, "InstanceId"), "running")
+
+    def DescribeSpotInstanceRequests(self, call):
+        requests = "".join(
+            f"<item><spotInstanceRequestId>{request}</spotInstanceRequestId>"
+            f"<type>{self.instances['i-' + request[4:]].spot}</type></item>"
+            for request in call.values("Filter.1.Value")
+        )
+        return reply(call, f"<spotInstanceRequestSet>{requests}</spotInstanceRequestSet>")
+
+    def CancelSpotInstanceRequests(self, call):
+        for request in call.values("SpotInstanceRequestId"):
+            if self.instances["i-" + request[4:]].state != "terminated":
+                self._cancelled.add(request)
+        return reply(call, "")
+
+    def DeleteSecurityGroup(self, call):
+        group = call.params["GroupId"]
+        if any(group in i.groups and i.state != "terminated" for i in self.instances.values()):
+            raise Refusal("DependencyViolation", f"resource {group} has a dependent object")
+        return self._forward(call)
+
+    def ImportKeyPair(self, call):
+        body = self._forward(call)
+        key = base64.b64decode(call.params["PublicKeyMaterial"]).decode()
+        self.key_pairs[call.params["KeyName"]] = key
+        return body
+
+    def CreateKeyPair(self, call):
+        body = self._forward(call)
+        with tempfile.NamedTemporaryFile("w") as private:
+            print(parse(body).findtext("keyMaterial"), file=private, flush=True)
+            key = subprocess.check_output(["ssh-keygen", "-yf", private.name], text=True)
+        self.key_pairs[call.params["KeyName"]] = key.strip()
+        return body
+
+    def GetParameter(self, call):
+        try:
+            return self._forward(call)
+        except Refusal as refusal:
+            public = IMAGE_PARAMETER.fullmatch(call.params["Name"])
+            if refusal.code != "ParameterNotFound" or not public:
+                raise
+            return json.dumps({"Parameter": {"Value": DEFAULT_IMAGES[public[1]]}}).encode()
+
+    def AssumeRoleWithWebIdentity(self, call):
+        assert not call.key, "this call is not signed"
+        return self._forward(dataclasses.replace(call, headers=trusted_headers("sts")))
+
+
+def reply(call, content):
+    return f"<{call.action}Response>{content}</{call.action}Response>".encode()
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        scope = re.search(r"Credential=(\w+)/\d+/[^/]+/(\w+)/", self.headers["Authorization"] or "")
+        key, service = scope.groups() if scope else ("", "sts")
+        if target := self.headers["X-Amz-Target"]:
+            params, action = json.loads(body), target.partition(".")[2]
+        else:
+            params = dict(urllib.parse.parse_qsl(body.decode(), keep_blank_values=True))
+            action = params["Action"]
+        call = Call(service, action, params, key, body, dict(self.headers))
+        self.answer(lambda: self.server.proxy.serve(call))
+
+    def do_GET(self):
+        self.answer(lambda: self.server.proxy.metadata(self))
+
+    do_PUT = do_GET
+
+    def answer(self, work):
+        try:
+            status, body, cut = work()
+        except Exception:
+            self.server.proxy.crashes.append(traceback.format_exc())
+            status, body, cut = 400, b"the bed has crashed", False
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if cut else body)
+        self.close_connection |= cut
+
+    def log_message(self, *_):
+        pass
