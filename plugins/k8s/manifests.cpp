@@ -181,6 +181,30 @@ void create_namespace(Api& api, const sdk::Context& context) {
   }
 }
 
+void upgrade_backends(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& child : value) upgrade_backends(child);
+  if (value.contains("backend")) value.emplace("pathType", "ImplementationSpecific");
+  if (value.contains("serviceName")) {
+    const Json port = field(value, {"servicePort"});
+    value = {{"service",
+              {{"name", value["serviceName"]},
+               {"port", {{port.is_string() ? "name" : "number", port}}}}}};
+  }
+}
+
+/// Ray 1.x's files have the beta form of Ingress, which Kubernetes dropped in 1.22.
+void upgrade_ingress(Json& ingress) {
+  if (!text(ingress, {"apiVersion"}).ends_with("/v1beta1")) return;
+  ingress["apiVersion"] = "networking.k8s.io/v1";
+  Json& spec = ingress["spec"];
+  if (spec.contains("backend")) {
+    spec["defaultBackend"] = spec["backend"];
+    spec.erase("backend");
+  }
+  upgrade_backends(spec);
+}
+
 }  // namespace
 
 NodeManifests::NodeManifests(const Json& node_config) : pod(node_config) {
@@ -188,6 +212,7 @@ NodeManifests::NodeManifests(const Json& node_config) : pod(node_config) {
     pod = node_config["pod"];
     service = field(node_config, {"service"});
     ingress = field(node_config, {"ingress"});
+    upgrade_ingress(ingress);
   }
 }
 

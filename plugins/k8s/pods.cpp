@@ -214,7 +214,7 @@ class Pods final : public Provider {
     metadata.erase("generateName");
     metadata["labels"][pod_label] = id;
     if (matches(request.tags, {{tag::kind, "head"}})) {
-      // The services in Ray's example files select the head by this.
+      // As under Ray 1.x, for services to select.
       metadata["labels"]["cluster.ray.io/component"] = label_safe(cluster_ + "-ray-head");
     }
     pod["spec"]["containers"][0]["env"].push_back(

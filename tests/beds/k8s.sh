@@ -4,7 +4,7 @@
 #   k8s.sh STATE_DIR      with etcd, kubelet and kube-* on PATH
 #
 # It needs root and cgroup v1, and pulls nothing. Its images are localhost/bed/pause:1 (busybox),
-# shell:1 (and bash) and node:1 (and rsync). There is no kube-proxy and no DNS.
+# shell:1 (and bash and flock) and node:1 (and rsync). There is no kube-proxy and no DNS.
 set -euo pipefail
 STATE=$1
 IP=10.96.0.1
@@ -31,10 +31,11 @@ make_certificates() {
   openssl ecparam -genkey -name prime256v1 -noout -out pki/accounts.key
 }
 
-image() { # NAME [PROGRAM]: adds the program to the root, and archives that
-  if [ $# -gt 1 ]; then
-    { echo "$2"; ldd "$2" | grep -o '/[^ ]*'; } | xargs cp -L --parents -t images/root
-  fi
+image() { # NAME [PROGRAM...]: adds the programs to the root, and archives that
+  local program
+  for program in "${@:2}"; do
+    { echo "$program"; ldd "$program" | grep -o '/[^ ]*'; } | xargs cp -L --parents -t images/root
+  done
   tar -C images/root -cf images/layer.tar .
   cat >images/config.json <<END
 {"architecture": "$(dpkg --print-architecture)", "os": "linux",
@@ -58,7 +59,7 @@ make_images() {
     [ "$applet" = busybox ] || ln -s busybox "$root/bin/$applet"
   done
   image pause
-  image shell /bin/bash
+  image shell /bin/bash /usr/bin/flock
   image node /usr/bin/rsync
 }
 

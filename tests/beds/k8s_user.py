@@ -1,0 +1,59 @@
+"""What a user of the Kubernetes providers writes and runs."""
+import re
+
+import yaml
+
+from beds.k8s import kubeconfig, pod
+from beds.user import SOURCE
+
+MANUAL = (SOURCE / "docs/kubernetes.md").read_text()
+PODS_ROLE, KUBERAY_ROLE = (
+    yaml.safe_load(block)["rules"]
+    for block in re.findall(r"```yaml\n(.*?)```", MANUAL, re.S) if "kind: Role" in block
+)
+
+
+def log_in(user, credentials, **cluster):
+    user.write(kubeconfig(credentials, **cluster), "../home/.kube/config")
+
+
+def pod_cluster(space, workers=0, head=None, worker=None, provider=(), **keys):
+    return {
+        "cluster_name": "finch",
+        "max_workers": 3,
+        "provider": {"type": "kubernetes", "namespace": space.name, **dict(provider)},
+        "head_node_type": "lead",
+        "available_node_types": {
+            "lead": {"max_workers": 0, "node_config": head or pod()},
+            "task": {"min_workers": workers, "max_workers": 3, "node_config": worker or pod()},
+        },
+        "setup_commands": ["echo setup >>/tmp/log"],
+        "head_start_ray_commands": ["echo head >>/tmp/log"],
+        "worker_start_ray_commands": ['echo "joined $RAY_HEAD_IP" >>/tmp/log'],
+        **keys,
+    }
+
+
+def up(user, file, *flags, **options):
+    return user.run("up", "-y", file, *flags, **options)
+
+
+def by_kind(user, file):
+    nodes = user.nodes(file)
+    (head,) = (node for node in nodes if node["kind"] == "head")
+    return head, [node for node in nodes if node["kind"] == "worker"]
+
+
+def stray(space, name, labels):
+    """A pod that nothing schedules."""
+    manifest = pod()
+    manifest["spec"]["schedulerName"] = "none"
+    space.create_pod(manifest, name=name, labels=labels)
+
+
+def worker_labels(cluster="finch"):
+    return {"ray-cluster-name": cluster, "ray-node-type": "worker", "ray-user-node-type": "task"}
+
+
+def scale(user, *counts, **options):
+    return user.run("scale", "-y", "cluster.yaml", *counts, **options)
