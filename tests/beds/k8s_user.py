@@ -4,8 +4,9 @@ import re
 import yaml
 
 from beds.k8s import kubeconfig, pod
-from beds.user import SOURCE
+from beds.user import BUILD, SOURCE
 
+PLUGIN = BUILD / "plugins/k8s/k8s.so"
 MANUAL = (SOURCE / "docs/kubernetes.md").read_text()
 PODS_ROLE, KUBERAY_ROLE = (
     yaml.safe_load(block)["rules"]
@@ -57,3 +58,9 @@ def worker_labels(cluster="finch"):
 
 def scale(user, *counts, **options):
     return user.run("scale", "-y", "cluster.yaml", *counts, **options)
+
+
+def passed_rules(user, file, *flags):
+    """Runs `plugin check`, which must pass, and returns the rules that it did not skip."""
+    rules = user.json("plugin", "check", "-y", PLUGIN, file, *flags)["rules"]
+    return {each["rule"] for each in rules if each["outcome"] == "passed"}

@@ -14,11 +14,10 @@ from beds import wait_until
 from beds.k8s import RBAC, Kubernetes, Namespace, Relay, kubeconfig, pod
 from beds.k8s_operator import REPLICA, RayCluster, define_ray_clusters, group
 from beds.k8s_user import (
-    KUBERAY_ROLE, PODS_ROLE, by_kind, log_in, pod_cluster, scale, stray, up, worker_labels,
+    KUBERAY_ROLE, PLUGIN, PODS_ROLE, by_kind, log_in, passed_rules, pod_cluster, scale, stray, up,
+    worker_labels,
 )
 from beds.user import BINARY, BUILD
-
-PLUGIN = BUILD / "plugins/k8s/k8s.so"
 
 
 @pytest.fixture(scope="module")
@@ -367,7 +366,8 @@ def test_the_service_account_of_a_pod(space, user):
 
 
 def test_pods_pass_plugin_check(space, user):
-    user.run("plugin", "check", "-y", PLUGIN, user.write(pod_cluster(space)))
+    passed = passed_rules(user, user.write(pod_cluster(space)))
+    assert passed >= {"launch-token", "set-tags", "connect", "terminate"}
     assert space.pods() == {}
 
 
@@ -397,7 +397,7 @@ def test_life_of_a_ray_cluster(space, relay, ray_cluster, user):
     assert space.read(workers[0]["id"], "/tmp/copy") == (user.cwd / file).read_text()
     assert user.plan(file) == []
     scale(user, "cpu=2")
-    assert scale(user, "cpu=4", status=None).returncode != 0
+    assert "max_workers 3" in scale(user, "cpu=4", status=2).stderr
     assert relay.bodies("PATCH") == []
 
     scale(user, "cpu=1", "gpu=2")
@@ -480,10 +480,11 @@ def test_ray_clusters_that_must_not_be_scaled(relay, ray_cluster, user):
     assert relay.bodies("PATCH") == []
 
 
-def test_kuberay_passes_plugin_check(relay, ray_cluster, user):
-    ray = ray_cluster(group("cpu", 1, maxReplicas=4), group("tpu", 0, numOfHosts=2, maxReplicas=2))
-    check = ["plugin", "check", "-y", PLUGIN, "cluster.yaml"]
-    user.run(*check, status=None)
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_kuberay_passes_plugin_check(relay, ray_cluster, user, hosts):
+    ray = ray_cluster(group("work", 1, numOfHosts=hosts, maxReplicas=4))
+    before = set(ray.pods())
+    user.run("plugin", "check", "-y", PLUGIN, "cluster.yaml", status=2)
     assert relay.bodies("PATCH") == []
-    user.run(*check, "--use-cluster", "wren")
-    assert relay.bodies("PATCH") and ray.replicas() == {"cpu": 1, "tpu": 0}
+    assert passed_rules(user, "cluster.yaml", "--use-cluster", "wren") >= {"rounds", "terminate"}
+    assert (ray.replicas(), set(ray.pods())) == ({"work": 1}, before)
