@@ -1,0 +1,22 @@
+shared_module(
+  'gcp',
+  [
+    'api.cpp',
+    'credentials.cpp',
+    'firewall.cpp',
+    'labels.cpp',
+    'launch.cpp',
+    'machine.cpp',
+    'machines.cpp',
+    'node_config.cpp',
+    'prepare.cpp',
+    'provider.cpp',
+    'settings.cpp',
+  ],
+  name_prefix: '',
+  cpp_args: '-DPLUGIN_VERSION="@0@"'.format(meson.project_version()),
+  gnu_symbol_visibility: 'hidden',
+  dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto')],
+  install: true,
+  install_dir: plugin_dir,
+)

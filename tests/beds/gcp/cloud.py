@@ -75,6 +75,7 @@ class Cloud:
 
         self.capacity = {}  # By zone: how many more machines it can give. Others have no limit.
         self.refuse_at_once = False  # Report a stock-out in the reply, not in the operation.
+        self.fleeting = {}  # By zone: the machines refused, each at once and only the first time.
         self.held = set()  # Methods whose operations do not finish.
         self.disabled = set()  # Services.
         self.unreachable = set()  # Zones.
@@ -172,6 +173,9 @@ class Cloud:
 
     def claim(self, zone, path, stock_out):
         """Returns what takes a machine from the zone's stock, when its operation ends."""
+        if zone in self.fleeting and path not in self.fleeting[zone]:
+            self.fleeting[zone].add(path)
+            raise stock_out
         if self.refuse_at_once and self.capacity.get(zone) == 0:
             raise stock_out
 

@@ -1,0 +1,280 @@
+#include "prepare.hpp"
+
+#include "labels.hpp"
+#include "node_config.hpp"
+
+namespace clusterhost::gcp {
+namespace {
+
+/// Ray's account, so that what has been granted to it goes on working.
+constexpr const char* account_id = "ray-autoscaler-sa-v1";
+const Strings head_roles{"roles/storage.objectAdmin", "roles/compute.admin",
+                         "roles/iam.serviceAccountUser", "roles/iam.roleViewer"};
+
+/// A request's lists and labels take the place of a template's, so those that we add to must start
+/// from the template's.
+void inherit_template(Api& api, Json& config, bool external) {
+  const Json inherited = template_of(api, config);
+  for (const char* key : {"metadata", "tags"}) {
+    if (field(config, key, "items").is_null() && !field(inherited, key, "items").is_null()) {
+      config[key]["items"] = inherited[key]["items"];
+    }
+  }
+  for (const auto& [key, value] : field(inherited, "labels").items()) {
+    config["labels"].emplace(key, value);
+  }
+  if (!config.contains("networkInterfaces") && inherited.contains("networkInterfaces")) {
+    config["networkInterfaces"] = inherited["networkInterfaces"];
+    if (external) return;
+    for (Json& interface : config["networkInterfaces"]) interface.erase("accessConfigs");
+  }
+}
+
+/// The first network interface, made empty if the config has none.
+Json& interface_of(Json& config) {
+  if (!is_tpu(config)) return config["networkInterfaces"][0];
+  return config.contains("networkConfigs") ? config["networkConfigs"][0] : config["networkConfig"];
+}
+
+std::string account_of(const Json& config) {
+  return is_tpu(config) ? text(config, "serviceAccount", "email")
+                        : text(first(field(config, "serviceAccounts")), "email");
+}
+
+/// The subnets of one `prepare` call, each looked up once.
+class Subnets {
+ public:
+  explicit Subnets(Api& api) : api_(api) {}
+
+  /// The region's first subnet for VMs, as under Ray.
+  Json choose() {
+    const std::string& region = api_.settings().region;
+    const Call list{.path = "projects/" + api_.project() + "/regions/" + region + "/subnetworks"};
+    for (const Json& subnet : api_.read_items(list).value()) {
+      if (!has(Strings{"", "PRIVATE", "PRIVATE_RFC_1918"}, text(subnet, "purpose"))) continue;
+      known_[resource_path(text(subnet, "selfLink"), "")] = subnet;
+      return {{"network", subnet["network"]}, {"subnetwork", subnet["selfLink"]}};
+    }
+    throw Error(Code::invalid, "the project " + api_.project() + " has no subnet in " + region,
+                "create one, or name a shared one in node_config.networkInterfaces");
+  }
+
+  /// A subnet's record. Null if we may use it but not read it, as in a shared VPC.
+  const Json& describe(const std::string& name) {
+    const std::string path = path_of(name, "regions/" + api_.settings().region + "/subnetworks/");
+    if (!known_.contains(path)) {
+      const Reply reply = api_.send({.path = path});
+      known_[path] = reply.refusal && reply.refusal->code == Code::auth ? Json() : reply.value();
+    }
+    return known_[path];
+  }
+
+  /// The TPU API takes bare names as well as URLs.
+  std::string path_of(const std::string& name, const std::string& collection) {
+    return resource_path(mentions(name, "/") ? name : collection + name, api_.project());
+  }
+
+ private:
+  Api& api_;
+  std::map<std::string, Json> known_;
+};
+
+/// Gives a config its subnet, its external address and the cluster's network tag.
+void attach(Json& config, const Json& fallback, bool external, const std::string& tag) {
+  Json& interface = interface_of(config);
+  const bool unspecified = interface.is_null();
+  if (!interface.contains("network") && !interface.contains("subnetwork")) {
+    interface.update(fallback);
+  }
+  if (is_tpu(config)) {
+    interface.emplace("enableExternalIps", external);
+  } else if (unspecified && external) {
+    interface["accessConfigs"][0] = {{"name", "External NAT"}, {"type", "ONE_TO_ONE_NAT"}};
+  }
+  Json& tags = is_tpu(config) ? config["tags"] : config["tags"]["items"];
+  if (!has(tags, tag)) tags.push_back(tag);
+}
+
+/// Where a config's nodes will be. Its `network` is empty if that cannot be read.
+Placement placement_of(Json& config, Subnets& subnets, bool external) {
+  const Json& interface = interface_of(config);
+  const bool has_address =
+      field(interface, "enableExternalIps") == true || !field(interface, "accessConfigs").empty();
+  Placement placement{.range = "10.128.0.0/9",  // All the subnets of an automatic network.
+                      .tags = is_tpu(config) ? config["tags"] : config["tags"]["items"],
+                      .service_account = account_of(config),
+                      .external = external && has_address};
+  std::string network = text(interface, "network");
+  if (const std::string name = text(interface, "subnetwork"); !name.empty()) {
+    const Json& subnet = subnets.describe(name);
+    network = text(subnet, "network");
+    placement.range = text(subnet, "ipCidrRange");
+  }
+  if (!network.empty()) placement.network = subnets.path_of(network, "global/networks/");
+  return placement;
+}
+
+/// Under OS Login a machine ignores the keys in its metadata, so we could never log in.
+void check_os_login(Api& api, const sdk::NodeConfigs& configs) {
+  const Json project = api.send({.path = "projects/" + api.project(),
+                                 .query = {{"fields", "commonInstanceMetadata"}}})
+                           .value();
+  for (const auto& [type, config] : configs) {
+    std::string origin = "the node type " + type;
+    std::string value = metadata_value(field(config, "metadata"), "enable-oslogin");
+    if (value.empty()) {
+      origin = "the project " + api.project();
+      value = metadata_value(field(project, "commonInstanceMetadata"), "enable-oslogin");
+    }
+    if (!has(Strings{"true", "y", "yes", "1"}, slug(value, 8))) continue;
+    const std::string message =
+        origin + " enforces OS Login, so its machines ignore SSH keys in their metadata";
+    if (!api.settings().own_key) {
+      throw Error(Code::invalid, message,
+                  "add a key with `gcloud compute os-login ssh-keys add`, and give it and your OS "
+                  "Login user name as auth.ssh_private_key and auth.ssh_user; or, if your "
+                  "organisation allows it, set enable-oslogin to FALSE in node_config.metadata");
+    }
+    api.log(sdk::Level::warning,
+            message + ": auth.ssh_user and auth.ssh_private_key must be those of OS Login");
+    return;
+  }
+}
+
+std::string head_account(const std::string& project) {
+  // "example.com:research" has the accounts of research.example.com.
+  const auto colon = project.find(':');
+  const std::string domain = colon == std::string::npos
+                                 ? project
+                                 : project.substr(colon + 1) + "." + project.substr(0, colon);
+  return account_id + ("@" + domain + ".iam.gserviceaccount.com");
+}
+
+/// Adds `member` to each role, and keeps all else. False if it had them all.
+bool grant(Json& policy, const std::string& member, const Strings& roles) {
+  bool changed = false;
+  Json& bindings = policy["bindings"];
+  for (const std::string& role : roles) {
+    const auto binding = std::find_if(bindings.begin(), bindings.end(), [&](const Json& other) {
+      return field(other, "role") == role && !other.contains("condition");
+    });
+    if (binding == bindings.end()) {
+      bindings.push_back({{"role", role}, {"members", Json::array({member})}});
+    } else if (!has(field(*binding, "members"), member)) {
+      (*binding)["members"].push_back(member);
+    } else {
+      continue;
+    }
+    changed = true;
+  }
+  return changed;
+}
+
+void provide_account(Api& api, bool tpus) {
+  const std::string project = "projects/" + api.project();
+  const std::string email = head_account(api.project());
+  const std::string hint =
+      "the head needs a service account to launch workers: have an owner of "
+      "the project run this once, or name an account of your own in the head's "
+      "node_config.serviceAccounts";
+
+  Reply account = api.send({Service::iam, project + "/serviceAccounts/" + email});
+  if (account.missing()) {
+    account = api.send({.service = Service::iam,
+                        .path = project + "/serviceAccounts",
+                        .method = "POST",
+                        .body = {{"accountId", account_id},
+                                 {"serviceAccount", {{"displayName", "Heads of Ray clusters"}}}}});
+    if (!account.refusal) api.log(sdk::Level::info, "created the service account " + email);
+  }
+  if (!account.refusal || account.refusal->cause != Cause::exists) account.value(hint);
+
+  // Below version 3, conditional bindings would be written back without their conditions.
+  Json policy = api.send({.service = Service::resource_manager,
+                          .path = project + ":getIamPolicy",
+                          .method = "POST",
+                          .body = {{"options", {{"requestedPolicyVersion", 3}}}}})
+                    .value(hint);
+  Strings roles = head_roles;
+  if (tpus) roles.emplace_back("roles/tpu.admin");
+  if (!grant(policy, "serviceAccount:" + email, roles)) return;
+
+  // The policy carries its etag, so Google refuses to overwrite another's change.
+  policy["version"] = 3;
+  const Reply written = api.send({.service = Service::resource_manager,
+                                  .path = project + ":setIamPolicy",
+                                  .method = "POST",
+                                  .body = {{"policy", policy}}});
+  if (written.refusal && mentions(written.refusal->message, email + " does not exist")) {
+    throw Error(waiting_for("the new service account to be known throughout Google Cloud"));
+  }
+  written.value(hint);
+  api.log(sdk::Level::info, "gave " + email + " the roles that a head needs");
+}
+
+}  // namespace
+
+Json template_of(Api& api, const Json& config) {
+  const std::string name = text(config, "sourceInstanceTemplate");
+  if (name.empty()) return {};
+  return api.send({.path = resource_path(name, api.project())}).value()["properties"];
+}
+
+sdk::NodeConfigs prepare_cluster(Api& api, Firewall& firewall, const sdk::PrepareRequest& request) {
+  firewall.await_operations();
+  const Settings& settings = api.settings();
+  const auto external = [&](const std::string& type) {
+    return !settings.use_internal_ips ||
+           (settings.use_external_head_ip && type == request.head_node_type);
+  };
+  sdk::NodeConfigs configs;
+  for (const auto& [type, config] : request.node_configs) {
+    configs[type] = normalized(config);
+    inherit_template(api, configs[type], external(type));
+  }
+  if (!request.read_only) check_os_login(api, configs);
+
+  // Types that name no network join the head's, since they must reach it.
+  Subnets subnets(api);
+  Json network = Json::object();
+  const auto head = configs.find(request.head_node_type);
+  if (head != configs.end()) {
+    const Json& interface = interface_of(head->second);
+    for (const auto& [key, collection] :
+         {std::pair<std::string, std::string>{"network", "global/networks/"},
+          {"subnetwork", "regions/" + settings.region + "/subnetworks/"}}) {
+      if (interface.contains(key)) network[key] = subnets.path_of(text(interface, key), collection);
+    }
+  }
+  if (network.empty()) network = subnets.choose();
+  // Given a subnet alone, the TPU API would look for it in the default network.
+  if (!network.contains("network")) {
+    const Json& subnet = subnets.describe(network["subnetwork"]);
+    if (!subnet.is_null()) network["network"] = subnet["network"];
+  }
+  for (auto& [type, config] : configs) attach(config, network, external(type), firewall.tag());
+
+  const std::string account = head_account(api.project());
+  if (head != configs.end() && !head->second.contains("serviceAccounts") &&
+      !head->second.contains("serviceAccount")) {
+    head->second["serviceAccounts"][0] = {{"email", account},
+                                          {"scopes", Json::array({cloud_scope})}};
+    head->second = normalized(head->second);
+  }
+  if (request.read_only) return configs;
+
+  std::vector<Placement> placements;
+  bool uses_account = false;
+  bool tpus = false;
+  for (auto& [type, config] : configs) {
+    const Placement placement = placement_of(config, subnets, external(type));
+    if (!placement.network.empty()) placements.push_back(placement);
+    uses_account = uses_account || account_of(config) == account;
+    tpus = tpus || is_tpu(config);
+  }
+  if (uses_account) provide_account(api, tpus);
+  firewall.open(placements);
+  return configs;
+}
+
+}  // namespace clusterhost::gcp
