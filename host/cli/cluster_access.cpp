@@ -29,7 +29,8 @@ void check_version(ClusterFile& file, const Manifest& plugin) {
 
 sdk::Problem unknown_type(const std::string& type, const Strings& known) {
   std::string hint = suggestion(type, known);
-  if (type == "external") hint = "a Python provider module cannot be loaded; see `clusterhost plugin new`";
+  if (type == "external")
+    hint = "a Python provider module cannot be loaded; see `clusterhost plugin new`";
   if (hint.empty()) hint = "install one with `clusterhost plugin install`, or pass --plugin PATH";
   return {{"provider", "type"},
           fmt::format("no plugin serves the provider type \"{}\" (known types: {})", type,
@@ -41,11 +42,13 @@ std::vector<Node> with_address(const Cluster& cluster, const std::string& addres
                                std::optional<AddressKind> kind) {
   std::vector<Node> found;
   for (const auto& node : cluster.nodes()) {
-    const bool internal = kind != AddressKind::external &&
-                          (node.internal_ip == address || (cluster.can().reuses_machines && node.id == address));
+    const bool internal =
+        kind != AddressKind::external &&
+        (node.internal_ip == address || (cluster.can().reuses_machines && node.id == address));
     const bool external = kind != AddressKind::internal && node.external_ip == address;
     // A node that is off or going may still show an address that has moved to another.
-    if ((internal || external) && !address.empty() && !is_off(node) && node.state != State::terminating) {
+    if ((internal || external) && !address.empty() && !is_off(node) &&
+        node.state != State::terminating) {
       found.push_back(node);
     }
   }
@@ -62,15 +65,19 @@ Node node_at(Cluster& cluster, const std::string& address, std::optional<Address
   Strings known;
   for (const auto& node : found) known.push_back(node.id);
   if (!found.empty()) {
-    throw UsageError(fmt::format("several nodes have the address {}: {}", address, join(known, ", ")),
-                     "choose one with --node");
+    throw UsageError(
+        fmt::format("several nodes have the address {}: {}", address, join(known, ", ")),
+        "choose one with --node");
   }
   for (const auto& node : cluster.nodes()) {
-    if (kind != AddressKind::external && !node.internal_ip.empty()) known.push_back(node.internal_ip);
-    if (kind != AddressKind::internal && !node.external_ip.empty()) known.push_back(node.external_ip);
+    if (kind != AddressKind::external && !node.internal_ip.empty())
+      known.push_back(node.internal_ip);
+    if (kind != AddressKind::internal && !node.external_ip.empty())
+      known.push_back(node.external_ip);
   }
-  throw Error(fmt::format("no node of the cluster {} has the address {}", cluster.spec().name, address),
-              "known addresses: " + (known.empty() ? "none" : join(known, ", ")));
+  throw Error(
+      fmt::format("no node of the cluster {} has the address {}", cluster.spec().name, address),
+      "known addresses: " + (known.empty() ? "none" : join(known, ", ")));
 }
 
 Node node_named(const Cluster& cluster, const NodeId& id) {
@@ -121,8 +128,9 @@ Duration lock_patience(const Invocation& call) {
 
 ClusterFile read_file_argument(const Invocation& call) {
   call.exclusive({"node-ip", "node", "all-nodes"});
-  return read_cluster_file(call.arguments.front(), {call.text("cluster-name"), call.number("min-workers"),
-                                                    call.number("max-workers")});
+  return read_cluster_file(
+      call.arguments.front(),
+      {call.text("cluster-name"), call.number("min-workers"), call.number("max-workers")});
 }
 
 void report_diagnostics(const ClusterFile& file) {
@@ -135,7 +143,8 @@ void report_diagnostics(const ClusterFile& file) {
   if (errors > 0) throw UsageError(fmt::format("{} has {}", file.name, counted(errors, "problem")));
 }
 
-std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file, bool plugin_optional) {
+std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file,
+                                       bool plugin_optional) {
   const auto plugins = discover_plugins(call.all("plugin"));
   const std::string& type = file.spec.provider_type;
   if (type.empty()) return nullptr;
@@ -151,7 +160,8 @@ std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file
 
   const Strings forget = call.all("forget-host-key");
   auto cluster = std::make_unique<Cluster>(
-      file, plugin->manifest, Cluster::Options{{forget.begin(), forget.end()}, chosen_address_kind(call)});
+      file, plugin->manifest,
+      Cluster::Options{{forget.begin(), forget.end()}, chosen_address_kind(call)});
   cluster->check(file);
   return cluster;
 }
@@ -167,8 +177,9 @@ std::unique_ptr<Cluster> open_cluster(const Invocation& call) {
 std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster) {
   std::vector<Node> nodes;
   if (call.has("all-nodes")) {
-    std::copy_if(cluster.nodes().begin(), cluster.nodes().end(), std::back_inserter(nodes),
-                 [](const Node& node) { return !is_off(node) && node.state != State::terminating; });
+    std::copy_if(
+        cluster.nodes().begin(), cluster.nodes().end(), std::back_inserter(nodes),
+        [](const Node& node) { return !is_off(node) && node.state != State::terminating; });
   } else if (const auto address = call.text("node-ip")) {
     nodes = {node_at(cluster, *address, chosen_address_kind(call))};
   } else if (const auto id = call.text("node")) {

@@ -20,14 +20,16 @@ Duration lock_patience(const Invocation& call);
 ClusterFile read_file_argument(const Invocation& call);
 /// Prints the diagnostics, and throws UsageError if any is an error.
 void report_diagnostics(const ClusterFile& file);
-/// Opens the file's provider and adds what that finds wrong. Null if no plugin serves its type, which
-/// is then reported as a warning if `plugin_optional`.
-std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file, bool plugin_optional);
+/// Opens the file's provider and adds what that finds wrong. Null if no plugin serves its type,
+/// which is then reported as a warning if `plugin_optional`.
+std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file,
+                                       bool plugin_optional);
 /// All of the above, for a command that needs a sound file and its provider.
 std::unique_ptr<Cluster> open_cluster(const Invocation& call);
 
-/// The running nodes that the flags choose from the last listing: the head unless they say otherwise.
-/// With -A, other nodes that should be running are included too, so that the command fails on them.
+/// The running nodes that the flags choose from the last listing: the head unless they say
+/// otherwise. With -A, other nodes that should be running are included too, so that the command
+/// fails on them.
 std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster);
 
 /// Calls `work` for all the nodes at once. Reports each failure, and then throws if there was any.

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include <clusterhost/provider.h>
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <charconv>
-#include <clusterhost/provider.h>
 
 #include "cli/help.hpp"
 #include "cli/output.hpp"
@@ -45,7 +45,8 @@ Strings take_name(Strings& words) {
 const Subcommand& find_command(const std::string& name) {
   Strings names;
   for (const auto& command : all_commands()) {
-    if (command.name == name || std::count(command.aliases.begin(), command.aliases.end(), name) > 0) {
+    if (command.name == name ||
+        std::count(command.aliases.begin(), command.aliases.end(), name) > 0) {
       return command;
     }
     names.push_back(command.name);
@@ -67,7 +68,8 @@ Invocation parse(const Strings& words, const Flags& flags, const std::string& se
   try {
     // An abbreviation that works today would be ambiguous after the next flag is added.
     const int style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
-    for (const auto& option : po::command_line_parser(words).options(options).style(style).run().options) {
+    for (const auto& option :
+         po::command_line_parser(words).options(options).style(style).run().options) {
       Strings& values = option.position_key >= 0 ? call.arguments : call.flags[option.string_key];
       values.insert(values.end(), option.value.begin(), option.value.end());
     }
@@ -87,7 +89,8 @@ void check_arguments(const Subcommand& command, const Invocation& call) {
   const std::size_t count = call.arguments.size();
   if (count >= least && (contains(pattern, "...") || count <= split(pattern, ' ').size())) return;
   throw UsageError(count < least ? fmt::format("{} is missing", split(pattern, ' ')[count])
-                                 : fmt::format("too many arguments, from \"{}\" on", call.arguments[split(pattern, ' ').size()]),
+                                 : fmt::format("too many arguments, from \"{}\" on",
+                                               call.arguments[split(pattern, ' ').size()]),
                    fmt::format("usage: clusterhost {} {}", command.name, pattern));
 }
 
@@ -100,9 +103,10 @@ void configure_log(const Invocation& call) {
   const bool terminal = isatty(STDERR_FILENO) && environment("TERM") != "dumb";
   const std::string style = choice("log-style", {"auto", "record", "pretty"});
   const std::string color = choice("log-color", {"auto", "false", "true"});
-  log::configure({.verbose = call.has("verbose"),
-                  .live = terminal && style != "record",
-                  .color = color == "auto" ? terminal && environment("NO_COLOR").empty() : color == "true"});
+  log::configure(
+      {.verbose = call.has("verbose"),
+       .live = terminal && style != "record",
+       .color = color == "auto" ? terminal && environment("NO_COLOR").empty() : color == "true"});
 }
 
 int dispatch(Strings words, bool& wants_json) {
@@ -137,7 +141,9 @@ Flags operator+(Flags left, const Flags& right) {
   return left;
 }
 
-Strings Invocation::all(const std::string& flag) const { return has(flag) ? flags.at(flag) : Strings(); }
+Strings Invocation::all(const std::string& flag) const {
+  return has(flag) ? flags.at(flag) : Strings();
+}
 
 std::optional<std::string> Invocation::text(const std::string& flag) const {
   return all(flag).empty() ? std::nullopt : std::optional(flags.at(flag).back());
@@ -160,7 +166,8 @@ int parse_number(const std::string& what, const std::string& text, int least, in
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
-    throw UsageError(fmt::format("{} takes a whole number from {} to {}, not \"{}\"", what, least, most, text));
+    throw UsageError(
+        fmt::format("{} takes a whole number from {} to {}, not \"{}\"", what, least, most, text));
   }
   return value;
 }

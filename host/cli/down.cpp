@@ -23,11 +23,13 @@ int down(const Invocation& call) {
     log::info("Plan for the cluster {}:\n{}", name, text);
   }
   if (cluster->can().desired_state) {
-    log::info("The cluster belongs to its manager: the head, each type's minimum of workers and the "
-              "manager's own objects are not deleted.");
+    log::info(
+        "The cluster belongs to its manager: the head, each type's minimum of workers and the "
+        "manager's own objects are not deleted.");
   }
   if (!rows.empty() || options.purge || cluster->inventory().has_unanswered_launch()) {
-    confirm(call, options.purge ? "Go ahead, and remove what was made for the cluster?" : "Go ahead?");
+    confirm(call,
+            options.purge ? "Go ahead, and remove what was made for the cluster?" : "Go ahead?");
   }
 
   const TeardownResult result = take_down(*cluster, options);
@@ -37,7 +39,8 @@ int down(const Invocation& call) {
     const std::size_t running = cluster->nodes().size() - result.stopped.size();
     print(printable(fmt::format("The cluster {} {}: {} terminated, {} stopped{}.\n", name,
                                 running == 0 ? "is down" : "is smaller", result.terminated.size(),
-                                result.stopped.size(), running == 0 ? "" : fmt::format(", {} kept", running))));
+                                result.stopped.size(),
+                                running == 0 ? "" : fmt::format(", {} kept", running))));
   }
   return 0;
 }
@@ -57,19 +60,22 @@ TeardownResult take_down(Cluster& cluster, const TeardownOptions& options) {
 }
 
 Subcommands down_commands() {
-  return {{.name = "down",
-           .aliases = {"teardown"},
-           .arguments = "FILE",
-           .summary = "Remove the cluster",
-           .details = "Asks first. Works from any computer that has the file and the credentials. "
-                      "Exits with 1, and names the node, if one remains against the request.",
-           .flags = Flags{yes_flag(),
-                          {"workers-only", 0, "", "Keep the head"},
-                          {"keep-min-workers", 0, "", "Keep each type's min_workers"},
-                          {"purge", 0, "", "Terminate stopped nodes too, and remove what was made for this cluster alone"},
-                          lock_timeout_flag()} +
-                    file_flags(),
-           .run = down}};
+  return {
+      {.name = "down",
+       .aliases = {"teardown"},
+       .arguments = "FILE",
+       .summary = "Remove the cluster",
+       .details = "Asks first. Works from any computer that has the file and the credentials. "
+                  "Exits with 1, and names the node, if one remains against the request.",
+       .flags =
+           Flags{yes_flag(),
+                 {"workers-only", 0, "", "Keep the head"},
+                 {"keep-min-workers", 0, "", "Keep each type's min_workers"},
+                 {"purge", 0, "",
+                  "Terminate stopped nodes too, and remove what was made for this cluster alone"},
+                 lock_timeout_flag()} +
+           file_flags(),
+       .run = down}};
 }
 
 }  // namespace clusterhost::cli

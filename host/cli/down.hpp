@@ -5,7 +5,8 @@
 
 namespace clusterhost::cli {
 
-/// Tears the cluster down without asking, and says what remains. Throws if that is against the request.
+/// Tears the cluster down without asking, and says what remains. Throws if that is against the
+/// request.
 TeardownResult take_down(Cluster& cluster, const TeardownOptions& options);
 
 }  // namespace clusterhost::cli

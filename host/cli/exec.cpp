@@ -23,7 +23,9 @@ Flags session_flags() {
           {"disable-usage-stats"}};
 }
 
-Flag stop_flag() { return {"stop", 0, "", "Afterwards, stop the cluster, or remove it if it cannot be stopped"}; }
+Flag stop_flag() {
+  return {"stop", 0, "", "Afterwards, stop the cluster, or remove it if it cannot be stopped"};
+}
 
 /// Gives each of several readers all of standard input, which is read only as they need it.
 class SharedInput {
@@ -61,7 +63,8 @@ class Visit {
     }
     cluster_ = open_cluster(call);
     cluster_->list();
-    if (const auto head = cluster_->head(); call.has("start") && (always_up || !head || !is_ready(*head))) {
+    if (const auto head = cluster_->head();
+        call.has("start") && (always_up || !head || !is_ready(*head))) {
       Invocation up = call;
       up.flags["yes"];
       bring_up(up, *cluster_);
@@ -101,7 +104,8 @@ class Visit {
 
   int run(const std::string& command) {
     if (cluster_->can().shares_computer) guard_command(command);
-    const int status = call_.has("all-nodes") || call_.has("json") ? run_on_all(command) : run_on_one(command);
+    const int status =
+        call_.has("all-nodes") || call_.has("json") ? run_on_all(command) : run_on_one(command);
     if (call_.has("stop")) take_down(*cluster_, {.stop = !cluster_->can().shares_computer});
     return status;
   }
@@ -110,7 +114,8 @@ class Visit {
   TransportPtr place(const Node& node, const std::string& command) {
     const std::string place = call_.text("run-env").value_or("auto");
     const auto& container = recipe_of(cluster_->spec(), node).container;
-    if (place == "docker" && !container) throw UsageError("--run-env docker needs a docker section");
+    if (place == "docker" && !container)
+      throw UsageError("--run-env docker needs a docker section");
     const bool drives_engine = container && trim(command).starts_with(container->engine + " ");
     return place == "host" || (place == "auto" && drives_engine) ? cluster_->reach(node).host
                                                                  : cluster_->workplace(node);
@@ -124,19 +129,21 @@ class Visit {
     if (!call_.has("tmux") && !call_.has("screen")) return command;
     // The session's shell stays, so that the output can be read later.
     const std::string session = "(" + script(node, command) + "); exec bash";
-    return fmt::format("{} {} bash -c {}", multiplexer(node),
-                       call_.has("tmux") ? "new -d" : call_.text("extra-screen-args").value_or("") + " -dm",
-                       shell_quote(session));
+    return fmt::format(
+        "{} {} bash -c {}", multiplexer(node),
+        call_.has("tmux") ? "new -d" : call_.text("extra-screen-args").value_or("") + " -dm",
+        shell_quote(session));
   }
 
   int run_on_one(const std::string& command) {
     const Node& node = nodes_.front();
     const bool detaches = call_.has("tmux") || call_.has("screen");
     if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !detaches) return run_on_terminal(command);
-    return run_interruptibly(*place(node, command), script(node, detached(node, command)),
-                             {.input_fd = STDIN_FILENO, .out = print, .err = [](std::string_view data) {
-                                write_all(STDERR_FILENO, data);
-                              }});
+    return run_interruptibly(
+        *place(node, command), script(node, detached(node, command)),
+        {.input_fd = STDIN_FILENO, .out = print, .err = [](std::string_view data) {
+           write_all(STDERR_FILENO, data);
+         }});
   }
 
   int run_on_all(const std::string& command) {
@@ -160,11 +167,16 @@ class Visit {
         streams.input_fd = pipe.read.get();
         feeder.spawn([&] { input.feed(std::move(pipe.write)); });
       }
-      last_status = run_interruptibly(*place(node, command), script(node, detached(node, command)), streams);
+      last_status =
+          run_interruptibly(*place(node, command), script(node, detached(node, command)), streams);
       out.finish();
       err.finish();
-      results.push_back({{"id", node.id}, {"exit_status", last_status}, {"stdout", output.out}, {"stderr", output.err}});
-      if (last_status != 0 && call_.has("all-nodes")) throw Error(fmt::format("exit status {}", last_status));
+      results.push_back({{"id", node.id},
+                         {"exit_status", last_status},
+                         {"stdout", output.out},
+                         {"stderr", output.err}});
+      if (last_status != 0 && call_.has("all-nodes"))
+        throw Error(fmt::format("exit status {}", last_status));
     };
     try {
       on_each_node(nodes_, work);
@@ -183,7 +195,8 @@ class Visit {
 };
 
 int exec(const Invocation& call) {
-  // One argument is shell code. Several are a program and its arguments, each of which stays a word.
+  // One argument is shell code. Several are a program and its arguments, each of which stays a
+  // word.
   const Strings words(call.arguments.begin() + 1, call.arguments.end());
   return Visit(call, false).run(words.size() == 1 ? words.front() : shell_join(words));
 }
@@ -191,14 +204,16 @@ int exec(const Invocation& call) {
 int submit(const Invocation& call) {
   const fs::path script = call.arguments[1];
   if (!fs::is_regular_file(script)) throw UsageError("there is no script " + script.string());
-  if (call.has("args") && call.arguments.size() > 2) throw UsageError("give either --args or -- ARGS");
+  if (call.has("args") && call.arguments.size() > 2)
+    throw UsageError("give either --args or -- ARGS");
   Visit visit(call, true);
   const std::string name = script.filename();
   on_each_node(visit.nodes(), [&](const Node& node) {
     upload(*visit.cluster().workplace(node), {fs::canonical(script), name, {}, {"--checksum"}});
   });
-  return visit.run(fmt::format("$(command -v python || echo python3) ~/{} {}", shell_quote(name),
-                               call.text("args").value_or(shell_join({call.arguments.begin() + 2, call.arguments.end()}))));
+  return visit.run(fmt::format(
+      "$(command -v python || echo python3) ~/{} {}", shell_quote(name),
+      call.text("args").value_or(shell_join({call.arguments.begin() + 2, call.arguments.end()}))));
 }
 
 int attach(const Invocation& call) {
@@ -208,7 +223,8 @@ int attach(const Invocation& call) {
   const std::string program = visit.multiplexer(visit.nodes().front());
   std::string command = "exec \"${SHELL:-bash}\"";
   if (call.has("tmux")) {
-    command = call.has("new") ? program + " new" : fmt::format("{0} attach 2>/dev/null || {0} new", program);
+    command = call.has("new") ? program + " new"
+                              : fmt::format("{0} attach 2>/dev/null || {0} new", program);
   }
   if (call.has("screen")) command = call.has("new") ? program : program + " -xRR";
   return isatty(STDIN_FILENO) || multiplexed ? visit.run_on_terminal(command) : visit.run(command);
@@ -241,28 +257,34 @@ Subcommands exec_commands() {
        .details = "Passes standard input and exits with the command's status. With -A, each line "
                   "starts with its node's id, and the status is 1 if any node failed.\n"
                   "Example: clusterhost exec cluster.yaml -A 'df -h ~'",
-       .flags = node_flags(true) + session_flags() +
-                Flags{stop_flag(), {"run-env", 0, "WHERE", "auto, host, or docker for the container"}} + file_flags(),
+       .flags =
+           node_flags(true) + session_flags() +
+           Flags{stop_flag(), {"run-env", 0, "WHERE", "auto, host, or docker for the container"}} +
+           file_flags(),
        .run = exec},
       {.name = "submit",
        .arguments = "FILE SCRIPT [ARGS...]",
        .summary = "Copy a Python script to the head and run it",
        .details = "Example: clusterhost submit cluster.yaml train.py -- --epochs 3",
        .flags = node_flags(true) + session_flags() +
-                Flags{stop_flag(), {"args", 0, "TEXT"}, {"extra-screen-args", 0, "TEXT", "Further arguments for screen"}} +
+                Flags{stop_flag(),
+                      {"args", 0, "TEXT"},
+                      {"extra-screen-args", 0, "TEXT", "Further arguments for screen"}} +
                 file_flags(),
        .run = submit},
       {.name = "attach",
        .arguments = "FILE",
        .summary = "Open a shell on the head, or on another node",
        .flags = node_flags(false) + session_flags() +
-                Flags{{"new", 'N', "", "A new tmux or screen session, even if there is one"}} + file_flags(),
+                Flags{{"new", 'N', "", "A new tmux or screen session, even if there is one"}} +
+                file_flags(),
        .run = attach},
       {.name = "dashboard",
        .arguments = "FILE",
        .summary = "Forward a local port to Ray's dashboard",
        .flags = Flags{{"port", 'p', "PORT", "The local port (8265)"},
-                      {"remote-port", 0, "PORT", "The dashboard's port on the head (8265)"}} + file_flags(),
+                      {"remote-port", 0, "PORT", "The dashboard's port on the head (8265)"}} +
+                file_flags(),
        .run = dashboard},
   };
 }

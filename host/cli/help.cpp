@@ -42,9 +42,9 @@ std::string flag_rows(const Flags& flags) {
 const Subcommands& all_commands() {
   static const Subcommands commands = [] {
     Subcommands all;
-    for (const auto& some : {validate_commands(), up_commands(), down_commands(), status_commands(),
-                             exec_commands(), rsync_commands(), ssh_config_commands(),
-                             plugin_commands()}) {
+    for (const auto& some :
+         {validate_commands(), up_commands(), down_commands(), status_commands(), exec_commands(),
+          rsync_commands(), ssh_config_commands(), plugin_commands()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;
@@ -85,7 +85,8 @@ std::string overview(const std::string& group_name) {
 std::string usage(const Subcommand& command) {
   std::string text = fmt::format("Usage: clusterhost {} [FLAGS]\n\n{}.\n",
                                  trim(command.name + " " + command.arguments), command.summary);
-  for (const auto& paragraph : split(command.details, '\n')) text += "\n" + wrap(paragraph, 0) + "\n";
+  for (const auto& paragraph : split(command.details, '\n'))
+    text += "\n" + wrap(paragraph, 0) + "\n";
   return text + "\nFlags:\n" + flag_rows(command.flags + global_flags());
 }
 

@@ -61,7 +61,8 @@ void confirm(const Invocation& call, const std::string& question) {
   log::clear_progress();
   fmt::print(stderr, "{} [y/N] ", question);
   const std::string answer(trim(read_some(STDIN_FILENO)));
-  if (answer != "y" && answer != "Y" && answer != "yes") throw Error("declined; nothing was changed");
+  if (answer != "y" && answer != "Y" && answer != "yes")
+    throw Error("declined; nothing was changed");
 }
 
 }  // namespace clusterhost::cli

@@ -10,11 +10,13 @@ namespace {
 
 /// False if the file's mounts are to be copied.
 bool has_paths(const Invocation& call) {
-  if (call.arguments.size() == 2) throw UsageError("give both SRC and DST, or neither for the file's mounts");
+  if (call.arguments.size() == 2)
+    throw UsageError("give both SRC and DST, or neither for the file's mounts");
   if (call.arguments.size() == 3 && (call.arguments[1].empty() || call.arguments[2].empty())) {
     throw UsageError("a path is empty");
   }
-  if (call.arguments.size() == 3 && call.has("watch")) throw UsageError("--watch follows the file's mounts, and takes no paths");
+  if (call.arguments.size() == 3 && call.has("watch"))
+    throw UsageError("--watch follows the file's mounts, and takes no paths");
   return call.arguments.size() == 3;
 }
 
@@ -27,10 +29,12 @@ void report(const Invocation& call, const std::vector<Node>& nodes, const char* 
   NodeIds ids;
   for (const auto& node : nodes) ids.push_back(node.id);
   if (call.has("json")) print_json({{"nodes", ids}});
-  log::info("copied {} {}", direction, nodes.size() == 1 ? label_of(nodes.front()) : counted(nodes.size(), "node"));
+  log::info("copied {} {}", direction,
+            nodes.size() == 1 ? label_of(nodes.front()) : counted(nodes.size(), "node"));
 }
 
-void send_mounts(Cluster& cluster, const std::vector<Node>& nodes, const std::vector<Mount>& mounts) {
+void send_mounts(Cluster& cluster, const std::vector<Node>& nodes,
+                 const std::vector<Mount>& mounts) {
   // Where the head passes mounts on, it is best that it has its own copy first.
   bool head_pending = std::any_of(nodes.begin(), nodes.end(), [](const Node& node) {
     return is_head(node) && node.state == State::running;
@@ -54,13 +58,15 @@ void send_mounts(Cluster& cluster, const std::vector<Node>& nodes, const std::ve
     try {
       const Digests digests = mount_digests(spec);
       std::vector<Mount> changed;
-      std::copy_if(spec.mounts.begin(), spec.mounts.end(), std::back_inserter(changed),
-                   [&](const Mount& mount) { return sent[mount.target] != digests.at(mount.target); });
+      std::copy_if(
+          spec.mounts.begin(), spec.mounts.end(), std::back_inserter(changed),
+          [&](const Mount& mount) { return sent[mount.target] != digests.at(mount.target); });
       if (!changed.empty()) {
         cluster.list();
         const auto nodes = choose_nodes(call, cluster);
         send_mounts(cluster, nodes, changed);
-        for (const auto& mount : changed) log::info("copied {} to {}", mount.target, counted(nodes.size(), "node"));
+        for (const auto& mount : changed)
+          log::info("copied {} to {}", mount.target, counted(nodes.size(), "node"));
       }
       sent = digests;
       if (first) log::info("watching for changes; Ctrl-C ends it");
@@ -94,7 +100,10 @@ int rsync_up(const Invocation& call) {
   const auto nodes = choose_nodes(call, *cluster);
   if (explicit_paths) {
     on_each_node(nodes, [&](const Node& node) {
-      upload(*cluster->workplace(node), {local_path(call.arguments[1]), call.arguments[2], spec.sync_rules, {},
+      upload(*cluster->workplace(node), {local_path(call.arguments[1]),
+                                         call.arguments[2],
+                                         spec.sync_rules,
+                                         {},
                                          transfer_meter(node, call.arguments[1])});
     });
   } else {
@@ -118,15 +127,20 @@ int rsync_down(const Invocation& call) {
     };
     if (explicit_paths) {
       const fs::path local = local_path(call.arguments[2]);
-      return fetch(*cluster->workplace(node), call.arguments[1], call.has("all-nodes") ? local / folder / "" : local);
+      return fetch(*cluster->workplace(node), call.arguments[1],
+                   call.has("all-nodes") ? local / folder / "" : local);
     }
     for (const auto& mount : spec.mounts) {
       std::string remote = host_path(spec, recipe_of(spec, node), mount);
       const TransportPtr host = cluster->reach(node).host;
-      if (fs::is_regular_file(mount.source) && remote.ends_with('/')) remote += mount.source.filename();
-      if (host->capture("test -d " + shell_quote(plain_remote_path(remote))).status == 0) remote += '/';
+      if (fs::is_regular_file(mount.source) && remote.ends_with('/'))
+        remote += mount.source.filename();
+      if (host->capture("test -d " + shell_quote(plain_remote_path(remote))).status == 0)
+        remote += '/';
       // Several nodes cannot all overwrite the one source.
-      const fs::path own = fs::path(folder) / fs::path(plain_remote_path(mount.target)).lexically_normal().relative_path();
+      const fs::path own =
+          fs::path(folder) /
+          fs::path(plain_remote_path(mount.target)).lexically_normal().relative_path();
       fetch(*host, remote, call.has("all-nodes") ? own : mount.source);
     }
   });
@@ -138,8 +152,10 @@ int rsync_down(const Invocation& call) {
 
 Subcommands rsync_commands() {
   const std::string rules =
-      "Without paths, copies the file's mounts. A SRC that ends in / means the directory's contents. "
-      "rsync_exclude and rsync_filter apply, missing parents are made, and nothing is deleted. Quote a ~ "
+      "Without paths, copies the file's mounts. A SRC that ends in / means the directory's "
+      "contents. "
+      "rsync_exclude and rsync_filter apply, missing parents are made, and nothing is deleted. "
+      "Quote a ~ "
       "that is meant for the node.";
   return {
       {.name = "rsync-up",
@@ -147,13 +163,16 @@ Subcommands rsync_commands() {
        .arguments = "FILE [SRC DST]",
        .summary = "Copy files to the head, or to other nodes",
        .details = rules,
-       .flags = node_flags(true) + Flags{{"watch", 0, "", "Keep copying the mounts as files are saved"}} + file_flags(),
+       .flags = node_flags(true) +
+                Flags{{"watch", 0, "", "Keep copying the mounts as files are saved"}} +
+                file_flags(),
        .run = rsync_up},
       {.name = "rsync-down",
        .aliases = {"rsync_down"},
        .arguments = "FILE [SRC DST]",
        .summary = "Copy files from the head, or from other nodes",
-       .details = rules + "\nWith -A, each node gets a folder named by its id, in DST or else in the working directory.",
+       .details = rules + "\nWith -A, each node gets a folder named by its id, in DST or else in "
+                          "the working directory.",
        .flags = node_flags(true) + file_flags(),
        .run = rsync_down},
   };

@@ -17,11 +17,13 @@ std::string config_word(const std::string& text) {
 std::string host_alias(const std::string& cluster, const std::string& name) {
   std::string alias = cluster + "-" + name;
   std::replace_if(
-      alias.begin(), alias.end(), [](unsigned char c) { return !std::isalnum(c) && c != '-' && c != '.'; }, '_');
+      alias.begin(), alias.end(),
+      [](unsigned char c) { return !std::isalnum(c) && c != '-' && c != '.'; }, '_');
   return alias.starts_with('-') ? "_" + alias : alias;
 }
 
-std::string host_block(const Strings& aliases, const SshConnection& connection, const std::string& jump) {
+std::string host_block(const Strings& aliases, const SshConnection& connection,
+                       const std::string& jump) {
   const auto& [transport, target, settings, keys, indirect] = connection;
   Strings files;
   for (const auto& file : keys.files()) files.push_back(config_word(without_tokens(file)));
@@ -78,7 +80,8 @@ int ssh_config(const Invocation& call) {
       Strings aliases{host_alias(name, node.id)};
       hosts[node.id] = aliases.front();
       if (is_head(node)) aliases.insert(aliases.begin(), host_alias(name, "head"));
-      blocks[node.id] = host_block(aliases, *connection, connection->indirect ? host_alias(name, "head") : jump);
+      blocks[node.id] =
+          host_block(aliases, *connection, connection->indirect ? host_alias(name, "head") : jump);
     });
   } catch (const Error&) {
     show();
@@ -91,13 +94,15 @@ int ssh_config(const Invocation& call) {
 }  // namespace
 
 Subcommands ssh_config_commands() {
-  return {{.name = "ssh-config",
-           .arguments = "FILE",
-           .summary = "Print OpenSSH settings that reach every node",
-           .details = "The hosts are named CLUSTER-head and CLUSTER-ID, and their keys are pinned. Save the "
-                      "output and pass it to `ssh -F`, or Include it in ~/.ssh/config.",
-           .flags = file_flags(),
-           .run = ssh_config}};
+  return {
+      {.name = "ssh-config",
+       .arguments = "FILE",
+       .summary = "Print OpenSSH settings that reach every node",
+       .details =
+           "The hosts are named CLUSTER-head and CLUSTER-ID, and their keys are pinned. Save the "
+           "output and pass it to `ssh -F`, or Include it in ~/.ssh/config.",
+       .flags = file_flags(),
+       .run = ssh_config}};
 }
 
 }  // namespace clusterhost::cli

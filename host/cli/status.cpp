@@ -12,17 +12,20 @@ int status(const Invocation& call) {
   const auto cluster = open_cluster(call);
   cluster->list();
   cluster->add_addresses(AddressKind::internal);
-  if (cluster->address_kind(Node{}) == AddressKind::external) cluster->add_addresses(AddressKind::external);
+  if (cluster->address_kind(Node{}) == AddressKind::external)
+    cluster->add_addresses(AddressKind::external);
   const Json document = status_json(*cluster);
   if (call.has("json")) {
     print_json(document);
   } else if (cluster->nodes().empty()) {
     print(printable(fmt::format("The cluster {} has no nodes.\n", cluster->spec().name)));
   } else {
-    std::vector<Strings> rows{{"NODE", "KIND", "TYPE", "STATE", "STATUS", "INTERNAL IP", "EXTERNAL IP"}};
+    std::vector<Strings> rows{
+        {"NODE", "KIND", "TYPE", "STATE", "STATUS", "INTERNAL IP", "EXTERNAL IP"}};
     for (const auto& node : document["nodes"]) {
       rows.emplace_back();
-      for (const char* field : {"id", "kind", "type", "state", "status", "internal_ip", "external_ip"}) {
+      for (const char* field :
+           {"id", "kind", "type", "state", "status", "internal_ip", "external_ip"}) {
         rows.back().push_back(node[field].is_null() ? "-" : node[field].get<std::string>());
       }
     }
@@ -61,7 +64,8 @@ int get_worker_ips(const Invocation& call) {
   for (const auto& node : cluster->list()) {
     if (!is_worker(node)) continue;
     if (node.state == State::running) addresses.push_back(address_for_client(*cluster, node.id));
-    if (node.state == State::unreachable) log::warning("{} is unreachable: {}", label_of(node), node.reason);
+    if (node.state == State::unreachable)
+      log::warning("{} is unreachable: {}", label_of(node), node.reason);
   }
   if (call.has("json")) {
     print_json({{"worker_ips", addresses}});
@@ -100,7 +104,8 @@ int logs(const Invocation& call) {
       });
       Output output;
       output.status = run_interruptibly(
-          *cluster->reach(node).host, read_log_script(*cluster, node, call.number("lines").value_or(0), follow),
+          *cluster->reach(node).host,
+          read_log_script(*cluster, node, call.number("lines").value_or(0), follow),
           {.out = lines.sink(), .err = keep_tail(output.err, 4096)});
       lines.finish();
       if (output.status != 0) throw Error("cannot read the log: " + output.complaint());

@@ -1,6 +1,5 @@
 #include "cli/up.hpp"
 
-
 #include <unistd.h>
 
 #include "cluster/executor.hpp"
@@ -28,8 +27,6 @@ Goal goal_of(const Invocation& call, Cluster& cluster) {
           .workers_only = call.has("finish-workers")};
 }
 
-
-
 /// Launches that differ in nothing share a row.
 std::string describe(const std::vector<Action>& actions) {
   std::vector<Strings> rows;
@@ -39,9 +36,10 @@ std::string describe(const std::vector<Action>& actions) {
              other.type != action->type;
     });
     const char* kind = action->head ? "head" : "worker";
-    rows.push_back({"", std::string(action->keeps_disk ? "stop" : to_string(action->verb)),
-                    action->node.empty() ? counted(next - action, kind) : kind + (" " + action->node),
-                    action->type, action->reason});
+    rows.push_back(
+        {"", std::string(action->keeps_disk ? "stop" : to_string(action->verb)),
+         action->node.empty() ? counted(next - action, kind) : kind + (" " + action->node),
+         action->type, action->reason});
     action = next;
   }
   return table(rows);
@@ -53,9 +51,11 @@ void show_and_confirm(const Invocation& call, const std::string& heading,
   rows.pop_back();
   log::info("{}\n{}", heading, rows);
   for (const auto& warning : warnings) log::warning("{}", warning);
-  const bool loses_head = std::any_of(actions.begin(), actions.end(),
-                                      [](const Action& action) { return action.head && action.removes(); });
-  confirm(call, loses_head ? "This terminates the head and all that runs on it. Go ahead?" : "Go ahead?");
+  const bool loses_head = std::any_of(actions.begin(), actions.end(), [](const Action& action) {
+    return action.head && action.removes();
+  });
+  confirm(call,
+          loses_head ? "This terminates the head and all that runs on it. Go ahead?" : "Go ahead?");
 }
 
 Executor::Options options_of(const Invocation& call, const char* purpose) {
@@ -90,9 +90,10 @@ bool apply(const Invocation& call, Cluster& cluster, Executor& executor) {
     for (const auto& [instance, known] : executor.observer().all()) {
       if (!known.removed && !is_off(known.node)) ids.push_back(known.node.id);
     }
-    log::warning("stopping the commands in progress. Left running: {}\n"
-                 "`up` resumes, and `down` removes the cluster",
-                 ids.empty() ? "whatever was being launched" : abbreviate(join(ids, ", "), 300));
+    log::warning(
+        "stopping the commands in progress. Left running: {}\n"
+        "`up` resumes, and `down` removes the cluster",
+        ids.empty() ? "whatever was being launched" : abbreviate(join(ids, ", "), 300));
     throw;
   }
   return true;
@@ -109,14 +110,17 @@ void finish_in_background(const Invocation& call, const Cluster& cluster) {
   argv.insert(argv.end(), {"--", call.arguments.front()});
   const fs::path log_file = cluster.local_dir() / "up.log";
   write_file(log_file, "");
-  capture_process({"sh", "-c", fmt::format("{} </dev/null >{} 2>&1 &", shell_join(argv), shell_quote(log_file.string()))});
+  capture_process(
+      {"sh", "-c",
+       fmt::format("{} </dev/null >{} 2>&1 &", shell_join(argv), shell_quote(log_file.string()))});
   log::info("the workers are being set up in the background; its log is {}", log_file.string());
 }
 
 void summarize(const Invocation& call, Cluster& cluster, bool changed) {
   if (call.has("json")) return print_json(status_json(cluster));
-  const auto workers = std::count_if(cluster.nodes().begin(), cluster.nodes().end(),
-                                     [](const Node& node) { return is_worker(node) && node.state == State::running; });
+  const auto workers = std::count_if(
+      cluster.nodes().begin(), cluster.nodes().end(),
+      [](const Node& node) { return is_worker(node) && node.state == State::running; });
   print(printable(fmt::format("The cluster {} is {}: head {} and {}.\n", cluster.spec().name,
                               changed ? "ready" : "up to date", cluster.head().value_or(Node{}).id,
                               counted(workers, "worker"))));
@@ -126,7 +130,8 @@ bool converge(const Invocation& call, Cluster& cluster) {
   Executor executor(cluster, goal_of(call, cluster), options_of(call, "up"));
   if (apply(call, cluster, executor)) return true;
   // A host that was added as a spare needs no action, but has to trust the head.
-  if (const auto key = executor.cluster_key(); !key.empty() && (call.has("yes") || isatty(STDIN_FILENO))) {
+  if (const auto key = executor.cluster_key();
+      !key.empty() && (call.has("yes") || isatty(STDIN_FILENO))) {
     cluster.provider().authorize(key);
   }
   return false;
@@ -156,7 +161,8 @@ int plan(const Invocation& call) {
   const Plan plan = executor.plan();
   for (const auto& warning : executor.preview(plan)) log::warning("{}", warning);
   for (const auto& node : cluster->nodes()) {
-    if (node.state == State::unreachable) log::warning("{} is unreachable: {}", label_of(node), node.reason);
+    if (node.state == State::unreachable)
+      log::warning("{} is unreachable: {}", label_of(node), node.reason);
   }
   if (call.has("json")) {
     Json actions = Json::array();
@@ -183,12 +189,13 @@ std::pair<std::string, int> read_count(const ClusterSpec& spec, const std::strin
   if (type == spec.node_types.end()) {
     Strings names;
     for (const auto& known : spec.node_types) names.push_back(known.first);
-    throw UsageError(fmt::format("there is no node type \"{}\"", name), "node types: " + join(names, ", "));
+    throw UsageError(fmt::format("there is no node type \"{}\"", name),
+                     "node types: " + join(names, ", "));
   }
   const int count = parse_number(name, argument.substr(equals + 1), 0, 1'000'000);
   if (count < type->second.min_workers || count > type->second.max_workers) {
-    throw UsageError(fmt::format("{} has min_workers {} and max_workers {}, so it cannot be {}", name,
-                                 type->second.min_workers, type->second.max_workers, count));
+    throw UsageError(fmt::format("{} has min_workers {} and max_workers {}, so it cannot be {}",
+                                 name, type->second.min_workers, type->second.max_workers, count));
   }
   return {name, count};
 }
@@ -213,7 +220,8 @@ int scale(const Invocation& call) {
   auto total = std::ssize(others);
   for (const auto& [type, count] : goal.counts) total += count.least;
   if (total > spec.max_workers) {
-    throw UsageError(fmt::format("that would make {} workers, and max_workers is {}", total, spec.max_workers));
+    throw UsageError(
+        fmt::format("that would make {} workers, and max_workers is {}", total, spec.max_workers));
   }
   if (!cluster->head()) throw Error("the cluster has no head", "start it with `clusterhost up`");
 
@@ -232,28 +240,33 @@ Subcommands up_commands() {
        .arguments = "FILE",
        .summary = "Show what `up` would do, and why",
        .details = "Changes nothing.",
-       .flags = goal_flags() + Flags{{"detailed-exitcode", 0, "", "Exit with 3 if there is anything to do"}},
+       .flags = goal_flags() +
+                Flags{{"detailed-exitcode", 0, "", "Exit with 3 if there is anything to do"}},
        .run = plan},
       {.name = "up",
        .aliases = {"create_or_update", "create-or-update"},
        .arguments = "FILE",
        .summary = "Create the cluster, or bring it up to date",
-       .details = "Shows the plan and asks first. Launches the head and each type's min_workers, "
-                  "copies file_mounts, and runs the initialization, setup and start commands, on all "
-                  "nodes at once. Only what changed is done again, and an interrupted run is resumed.",
-       .flags = Flags{yes_flag()} + goal_flags() +
-                Flags{{"no-wait", 0, "", "Return when the head is ready; workers go on in the background"},
-                      lock_timeout_flag(),
-                      {"use-normal-shells", 0, "", "Run commands without the user's start-up files"},
-                      {"use-login-shells"},
-                      {"disable-usage-stats"},
-                      {"redirect-command-output"},
-                      {"finish-workers"}},
+       .details =
+           "Shows the plan and asks first. Launches the head and each type's min_workers, "
+           "copies file_mounts, and runs the initialization, setup and start commands, on all "
+           "nodes at once. Only what changed is done again, and an interrupted run is resumed.",
+       .flags =
+           Flags{yes_flag()} + goal_flags() +
+           Flags{
+               {"no-wait", 0, "", "Return when the head is ready; workers go on in the background"},
+               lock_timeout_flag(),
+               {"use-normal-shells", 0, "", "Run commands without the user's start-up files"},
+               {"use-login-shells"},
+               {"disable-usage-stats"},
+               {"redirect-command-output"},
+               {"finish-workers"}},
        .run = up},
       {.name = "scale",
        .arguments = "FILE TYPE=N...",
        .summary = "Set the number of workers of some types",
-       .details = "Within the file's limits. Workers that are not ready or are idle are removed first.",
+       .details =
+           "Within the file's limits. Workers that are not ready or are idle are removed first.",
        .flags = Flags{yes_flag(), lock_timeout_flag()} + file_flags(),
        .run = scale},
   };

@@ -7,7 +7,8 @@ namespace {
 void mask_secrets(Json& value, bool is_secret) {
   if (is_secret && value.is_string()) value = "(hidden)";
   if (!value.is_structured()) return;
-  for (const auto& item : value.items()) mask_secrets(item.value(), is_secret || names_secret(item.key()));
+  for (const auto& item : value.items())
+    mask_secrets(item.value(), is_secret || names_secret(item.key()));
 }
 
 int validate(const Invocation& call) {
@@ -21,8 +22,9 @@ int validate(const Invocation& call) {
   }
   int least = 0;
   for (const auto& [name, type] : file.spec.node_types) least += type.min_workers;
-  print(printable(fmt::format("{} is valid: cluster {} on {}, with a head and at least {}\n", file.name,
-                              file.spec.name, file.spec.provider_type, counted(least, "worker"))));
+  print(printable(fmt::format("{} is valid: cluster {} on {}, with a head and at least {}\n",
+                              file.name, file.spec.name, file.spec.provider_type,
+                              counted(least, "worker"))));
   return 0;
 }
 

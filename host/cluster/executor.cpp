@@ -302,7 +302,7 @@ void Executor::run_update(Known& known) {
   });
   known.updating = true;
   ++updates_;
-  known.task->spawn([this, &known, head, under_way] {
+  known.task->spawn([this, &known, under_way] {
     try {
       known.probe =
           update_node(context_, {known.node, known.probe, known.updated}, boot_deadline(known));

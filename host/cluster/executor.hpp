@@ -74,7 +74,7 @@ class Executor {
   void fail(Known& known, const Error& error);
   void on_vanished(const Known& known);
   void wake();
-  
+
   Clock::time_point boot_deadline(const Known& known) const;
 
   Cluster& cluster_;

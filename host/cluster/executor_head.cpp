@@ -72,7 +72,8 @@ void Executor::launch_head(const Action& action) {
   const sdk::Launched launched = launcher_.launch(action.type, true, 1);
   for (const auto& node : launched.nodes) observer_.add_launched(node);
   if (!launched.nodes.empty() || launched.accepted > 0) head_launched_at_ = Clock::now();
-  // An error stands only if the next listing has no head: another client may have just launched one.
+  // An error stands only if the next listing has no head: another client may have just launched
+  // one.
   head_refusal_ = std::exchange(standing.error, std::nullopt);
   wake();
 }

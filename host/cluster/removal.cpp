@@ -74,13 +74,13 @@ RemovalResult remove_nodes(Cluster& cluster, const std::vector<Removal>& removal
   sdk::Failures failures = provider.terminate(to_terminate);
   provider.set_tags(unready);
   failures.merge(provider.stop(to_stop));
-  
 
   for (const auto& [node, keep] : removals) {
     const auto failure = failures.find(node.id);
     if (failure == failures.end()) {
       const char* outcome = keep ? "stopped" : "terminated";
-      log::finish(label_of(node), cluster.can().desired_state ? "asking its manager to remove it" : outcome);
+      log::finish(label_of(node),
+                  cluster.can().desired_state ? "asking its manager to remove it" : outcome);
       continue;
     }
     log::finish(label_of(node));

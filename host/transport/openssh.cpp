@@ -27,9 +27,9 @@ class OpenSsh final : public Transport {
     try {
       const Deadline deadline(2 * target.timeout + 1s, "timed out");
       if (!read_some(out.read.get()).empty()) {
- keys.verify_pinned();
- return;
- }
+        keys.verify_pinned();
+        return;
+      }
       said_.status = master_->wait();
       reader_.join();
     } catch (const TimedOut& error) {

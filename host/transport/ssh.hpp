@@ -28,7 +28,7 @@ struct SshSettings {
   std::string known_hosts_name;
   Strings known_hosts_files;
   std::string proxy_line;  ///< The ProxyJump or ProxyCommand in force, if any.
-  std::string special;  ///< A setting in force that only OpenSSH can honour, if any.
+  std::string special;     ///< A setting in force that only OpenSSH can honour, if any.
 };
 
 SshSettings ssh_settings(const SshTarget& target);

@@ -48,7 +48,8 @@ void add_host(const Json& entry, const Path& path, bool head, HostList& list) {
   if (host.endpoint.host.empty()) return;
   host.id = address;
   for (const auto& earlier : list.hosts) {
-    if (earlier.endpoint.host == host.endpoint.host && earlier.endpoint.port == host.endpoint.port) {
+    if (earlier.endpoint.host == host.endpoint.host &&
+        earlier.endpoint.port == host.endpoint.port) {
       list.problems.push_back({path, host.id + " is listed twice",
                                earlier.head ? "the head cannot also be a worker" : "remove one"});
       return;
@@ -61,7 +62,8 @@ void add_host(const Json& entry, const Path& path, bool head, HostList& list) {
 
 bool is_ip_address(const std::string& text) {
   in6_addr bytes{};
-  return inet_pton(AF_INET, text.c_str(), &bytes) == 1 || inet_pton(AF_INET6, text.c_str(), &bytes) == 1;
+  return inet_pton(AF_INET, text.c_str(), &bytes) == 1 ||
+         inet_pton(AF_INET6, text.c_str(), &bytes) == 1;
 }
 
 sdk::SshEndpoint parse_address(const std::string& text) {

@@ -164,7 +164,8 @@ done)sh";
     Failures failures;
     for (const auto& id : ids) {
       edit(id, failures, [](Node& node) {
-        if (node.state == State::stopped) node.details["boots"] = node.details.value("boots", 0) + 1;
+        if (node.state == State::stopped)
+          node.details["boots"] = node.details.value("boots", 0) + 1;
         node.state = State::running;
       });
     }
