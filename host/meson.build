@@ -18,6 +18,7 @@ subdir('transport')
 subdir('sync')
 subdir('cluster')
 subdir('conformance')
+subdir('bundle')
 subdir('cli')
 
 host_lib = static_library(

@@ -193,6 +193,22 @@ std::map<std::string, sdk::MachineType> ProviderClient::machine_types(
       "machine_types", {{"node_configs", node_configs}}, "machine_types");
 }
 
+sdk::Configuration ProviderClient::configure(const sdk::ConfigureRequest& request) {
+  if (!can().configure) return {process_.cluster().provider, Json::object(), request.neighbor};
+  auto configuration = ask<sdk::Configuration>("configure", request);
+  if (!configuration.provider.is_object() || configuration.provider["type"] != type() ||
+      !configuration.auth.is_object() || !configuration.node_config.is_object()) {
+    throw PluginFault(process_.manifest(), "configure",
+                      "its reply is malformed: a section is no object, or is of another provider");
+  }
+  return configuration;
+}
+
+std::vector<sdk::MachineType> ProviderClient::offers(const std::string& machine_type) {
+  if (!can().configure) return {};
+  return ask<std::vector<sdk::MachineType>>("offers", {{"machine_type", machine_type}}, "offers");
+}
+
 std::vector<sdk::ManagedNodeType> ProviderClient::node_types() {
   if (!can().desired_state) return {};
   return ask<std::vector<sdk::ManagedNodeType>>("node_types", Json::object(), "node_types");

@@ -49,6 +49,8 @@ class ProviderClient {
   std::map<sdk::NodeId, sdk::Access> connect(const std::vector<sdk::Node>& nodes);
   void authorize(const std::string& public_key);
   std::map<std::string, sdk::MachineType> machine_types(const sdk::NodeConfigs& node_configs);
+  sdk::Configuration configure(const sdk::ConfigureRequest& request);
+  std::vector<sdk::MachineType> offers(const std::string& machine_type = {});
   std::vector<sdk::ManagedNodeType> node_types();
   bool safe_to_scale();
   /// Not retried: the round has to be made again.

@@ -18,6 +18,11 @@ fs::path xdg_dir(const char* variable, const char* fallback) {
   return (given.is_absolute() ? given : home_dir() / fallback) / "clusterhost";
 }
 
+const fs::path& executable() {
+  static const fs::path path = fs::read_symlink("/proc/self/exe");
+  return path;
+}
+
 }  // namespace
 
 std::string environment(const char* name) {
@@ -35,12 +40,13 @@ fs::path state_dir() { return xdg_dir("XDG_STATE_HOME", ".local/state"); }
 fs::path data_dir() { return xdg_dir("XDG_DATA_HOME", ".local/share"); }
 fs::path cache_dir() { return xdg_dir("XDG_CACHE_HOME", ".cache"); }
 
-fs::path this_program() {
-  static const fs::path path = fs::read_symlink("/proc/self/exe");
-  return path;
-}
+fs::path installation_dir() { return executable().parent_path().parent_path(); }
 
-fs::path installation_dir() { return this_program().parent_path().parent_path(); }
+bool runs_from_bundle() { return executable() == installation_dir() / bundle_loader; }
+
+fs::path this_program() {
+  return runs_from_bundle() ? installation_dir() / "bin/clusterhost" : executable();
+}
 
 std::optional<std::string> read_file(const fs::path& path) {
   const std::ifstream file(path, std::ios::binary);

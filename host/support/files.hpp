@@ -16,7 +16,11 @@ fs::path home_dir();
 fs::path state_dir();
 fs::path data_dir();
 fs::path cache_dir();
+/// What to run to get another process of this program: in a bundle, its launcher.
 fs::path this_program();
+/// A bundle runs the program through a dynamic loader of its own, at this place in it.
+inline constexpr const char* bundle_loader = "loader/clusterhost";
+bool runs_from_bundle();
 /// The prefix that this program is installed under, wherever that has been moved.
 fs::path installation_dir();
 

@@ -41,6 +41,8 @@ Json dispatch(Provider& provider, const std::string& method, const Json& request
     return {
         {"machine_types", provider.machine_types(request.at("node_configs").get<NodeConfigs>())}};
   }
+  if (method == "configure") return provider.configure(request.get<ConfigureRequest>());
+  if (method == "offers") return {{"offers", provider.offers(request.value("machine_type", ""))}};
   if (method == "node_types") return {{"node_types", provider.node_types()}};
   if (method == "safe_to_scale") return {{"safe", provider.safe_to_scale()}};
 

@@ -80,6 +80,8 @@ void Provider::authorize(const std::string&) { unsupported("authorize"); }
 std::map<std::string, MachineType> Provider::machine_types(const NodeConfigs&) {
   unsupported("machine_types");
 }
+Configuration Provider::configure(const ConfigureRequest&) { unsupported("configure"); }
+std::vector<MachineType> Provider::offers(const std::string&) { unsupported("offers"); }
 std::vector<ManagedNodeType> Provider::node_types() { unsupported("node_types"); }
 bool Provider::safe_to_scale() { unsupported("safe_to_scale"); }
 void Provider::commit() { unsupported("commit"); }

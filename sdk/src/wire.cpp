@@ -65,10 +65,10 @@ FIELDS(Failure, code, message, hint, retry_after_ms, max_tries, zone)
 FIELDS(Node, id, state, reason, tags, zone, internal_ip, external_ip, group, host_index, group_size,
        spot, outdated, details)
 FIELDS(Capabilities, validate, prepare, cleanup, preview, find, addresses, stop, connect, authorize,
-       machine_types, desired_state, writable_tags, launch_tokens, ids_at_launch,
+       machine_types, configure, desired_state, writable_tags, launch_tokens, ids_at_launch,
        external_addresses, public_keys, self_setup, keep_stopped, reuses_machines, shares_computer)
 FIELDS(ConfigKey, name, description)
-FIELDS(Description, capabilities, config_keys)
+FIELDS(Description, capabilities, config_keys, credential_variables, credential_files)
 FIELDS(Cluster, name, type, provider, auth, state_dir, node_configs)
 FIELDS(Problem, path, message, hint, warning)
 FIELDS(PrepareRequest, node_configs, head_node_type, public_key, read_only)
@@ -80,6 +80,8 @@ FIELDS(Found, nodes, failures)
 FIELDS(SshEndpoint, host, port, user, private_key)
 FIELDS(Access, ssh, argv, terminal_argv, prelude)
 FIELDS(MachineType, name, resources, first_host_resources, group_size)
+FIELDS(ConfigureRequest, region, zone, host, machine_type, disk_size, neighbor, manages)
+FIELDS(Configuration, provider, auth, node_config, region)
 FIELDS(ManagedNodeType, name, head, min_workers, max_workers, group_size, resources)
 FIELDS(SshCommand, id, endpoint, via, script)
 FIELDS(SshResult, error, status, out, err)

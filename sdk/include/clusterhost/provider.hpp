@@ -82,6 +82,11 @@ class Provider {
   virtual void authorize(const std::string& public_key);
   /// What each node type's machine offers, by the type's name. Omits those that it cannot tell.
   virtual std::map<std::string, MachineType> machine_types(const NodeConfigs& node_configs);
+  /// Translates portable wishes. Changes nothing, and throws `invalid` for one that it cannot meet.
+  virtual Configuration configure(const ConfigureRequest& request);
+  /// The general-purpose machines of this computer's architecture where the `provider` section
+  /// points, the better buy first among equals. With a name: that machine alone, of whatever kind.
+  virtual std::vector<MachineType> offers(const std::string& machine_type);
 
   // For managers that take a desired state. A round is: list, safe_to_scale, any number of launch
   // and terminate, commit. The manager owns the head, which is never launched or terminated.

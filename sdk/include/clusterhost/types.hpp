@@ -108,6 +108,7 @@ struct Capabilities {
   bool connect = false;
   bool authorize = false;
   bool machine_types = false;
+  bool configure = false;      ///< `configure` and `offers`.
   bool desired_state = false;  ///< `node_types`, `safe_to_scale` and `commit`.
 
   bool writable_tags = true;        ///< `set_tags` works.
@@ -130,6 +131,11 @@ struct Description {
   Capabilities capabilities;
   /// The keys read from the `provider` section. If any are declared, others get a warning.
   std::vector<ConfigKey> config_keys;
+  /// The environment variables that hold or select credentials. With the files, they are what the
+  /// host copies to a machine that is to act as the user, and only if the user asks for that.
+  std::vector<std::string> credential_variables;
+  /// Paths on this computer, each by the variable that makes the provider read it from elsewhere.
+  std::map<std::string, std::string> credential_files;
 };
 
 /// Each node type's `node_config`, by the type's name.
@@ -217,6 +223,28 @@ struct MachineType {
   Resources resources;             ///< Of each host. The file's own `resources` win.
   Resources first_host_resources;  ///< Only on host 0 of a group.
   int group_size = 1;
+};
+
+/// One on-demand machine, in words that every provider knows. What is left out stays as in the
+/// cluster's `provider` section, or is the provider's to choose.
+struct ConfigureRequest {
+  std::string region;
+  std::string zone;
+  std::string host;          ///< The address of a machine that the user has.
+  std::string machine_type;  ///< A name that `offers` gave.
+  int disk_size = 0;         ///< In GB.
+  /// Of a node in the same place, for its network and the like. Never for its size or price.
+  Json neighbor = Json::object();
+  /// The machine's own identity is to launch and remove the clusters whose names begin with this.
+  std::string manages;
+};
+
+/// The parts of a cluster file whose head is that machine.
+struct Configuration {
+  Json provider = Json::object();  ///< The whole section.
+  Json auth = Json::object();      ///< Keys to change in that section. Null removes one.
+  Json node_config = Json::object();
+  std::string region;  ///< Where the machine would be, if the provider has regions.
 };
 
 /// A node type that the provider's manager owns. Counts are of groups.

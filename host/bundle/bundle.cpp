@@ -1,0 +1,205 @@
+#include "bundle/bundle.hpp"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/utsname.h>
+
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+// The library path is an argument of the loader, so no program that is started inherits it.
+constexpr const char* launcher_format = R"sh(#!/bin/sh
+root=$(CDPATH= cd -P -- "${{0%/*}}/.." && pwd) || exit
+exec "$root/{}" --inhibit-cache --library-path "$root/lib" "$root/{}" "$@"
+)sh";
+constexpr const char* program_place = "libexec/clusterhost";
+
+// Files are kept by digest, and a bundle is made of hard links to them.
+constexpr const char* enter_store =
+    "umask 077; mkdir -p ~/.clusterhost/{bundles,files} && cd ~/.clusterhost || exit\n";
+
+constexpr const char* remove_unused = R"sh(
+used=$(find . -maxdepth 6 \( -name bundles -o -name files -o -name mounts \) -prune -o -name bundle -type l -exec readlink {} \;)
+for old in $(find bundles -mindepth 1 -maxdepth 1 -mtime +0); do
+  [[ $used == *"$old"* ]] || { mv "$old" "$old.unused" && rm -rf "$old.unused"; }
+done
+find files -type f -links 1 -mtime +0 -exec rm -f {} +
+exit 0)sh";
+
+struct File {
+  fs::path source;
+  std::string digest;
+};
+
+struct Contents {
+  std::string launcher;
+  std::map<std::string, File> files;  ///< By their place in the bundle.
+  std::string id;
+};
+
+fs::path interpreter() {
+  const char* path = nullptr;
+  dl_iterate_phdr(
+      [](dl_phdr_info* program, std::size_t, void* found) {
+        for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+          if (segment.p_type != PT_INTERP) continue;
+          *static_cast<ElfW(Addr)*>(found) = program->dlpi_addr + segment.p_vaddr;
+        }
+        return 1;  // The program comes first.
+      },
+      static_cast<void*>(&path));
+  if (!path) throw Error("this program has no dynamic loader, so it cannot be sent to a node");
+  return path;
+}
+
+/// The libraries that `object` loads, by the names that it asks for.
+std::map<std::string, fs::path> libraries_of(const fs::path& object, Strings loader) {
+  loader.insert(loader.end(), {"--list", object});
+  const Output listing = capture_process(loader);
+  if (listing.status != 0) {
+    throw Error(fmt::format("cannot tell which libraries {} needs: {}", object.string(),
+                            listing.complaint()));
+  }
+  std::map<std::string, fs::path> libraries;
+  for (const auto& line : split(listing.out, '\n')) {  // "NAME => PATH (ADDRESS)"
+    const auto arrow = line.find(" => ");
+    const std::string name(trim(line.substr(0, arrow)));
+    if (arrow == std::string::npos || contains(name, "/")) continue;
+    libraries[name] = line.substr(arrow + 4, line.rfind(" (") - arrow - 4);
+  }
+  return libraries;
+}
+
+Contents copied_contents(const std::vector<Manifest>& plugins) {
+  const fs::path root = installation_dir();
+  const Strings loader = runs_from_bundle()
+                             ? Strings{root / bundle_loader, "--library-path", root / "lib"}
+                             : Strings{interpreter()};
+  Contents contents{fmt::format(launcher_format, bundle_loader, program_place)};
+  const auto add = [&](const std::string& place, const fs::path& source) {
+    // Of two libraries with one name the first wins, as it does in a process.
+    if (!contents.files.contains(place)) contents.files[place] = {source, sha256_of_file(source)};
+  };
+  const auto add_with_libraries = [&](const std::string& place, const fs::path& source) {
+    add(place, source);
+    for (const auto& [name, path] : libraries_of(source, loader)) add("lib/" + name, path);
+  };
+  add(bundle_loader, loader.front());
+  add_with_libraries(program_place, runs_from_bundle() ? root / program_place : this_program());
+  for (const auto& plugin : plugins) {
+    add_with_libraries("lib/clusterhost/plugins/" + slug(plugin.name) + ".so", plugin.path);
+  }
+
+  std::string summary = contents.launcher;
+  for (const auto& [place, file] : contents.files) summary += place + " " + file.digest + "\n";
+  contents.id = sha256(summary).substr(0, 20);
+  return contents;
+}
+
+Contents linked_contents(const std::vector<Manifest>& plugins) {
+  Strings paths;
+  for (const auto& plugin : plugins) paths.push_back(plugin.path);
+  Contents contents{fmt::format("#!/bin/sh\nexport CLUSTERHOST_PLUGIN_PATH={}\nexec {} \"$@\"\n",
+                                shell_quote(join(paths, ":")), shell_join({this_program()}))};
+  // A file that was replaced makes a new bundle, so that services take it up.
+  std::string summary = contents.launcher;
+  paths.push_back(this_program());
+  for (const auto& path : paths) {
+    summary += fmt::format(" {}", fs::last_write_time(path).time_since_epoch().count());
+  }
+  contents.id = sha256(summary).substr(0, 20);
+  return contents;
+}
+
+void require_our_architecture(const Node& node, const std::string& theirs) {
+  utsname system{};
+  uname(&system);
+  const std::string ours = fmt::format("{} {}", system.sysname, system.machine);
+  if (theirs == ours) return;
+  throw Error(fmt::format("clusterhost cannot run on {}: it is {}, and this clusterhost is for {}",
+                          label_of(node), printable(theirs), ours),
+              "choose a machine of this computer's architecture, or run clusterhost on a computer "
+              "of the node's");
+}
+
+void upload(Transport& host, const File& file) {
+  const Fd source(open(file.source.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!source) throw system_failure("cannot read " + file.source.string());
+  const std::string script =
+      enter_store + fmt::format(R"sh(draft=files/{0}.{1}; trap 'rm -f "$draft"' EXIT
+cat >"$draft" && digest=$(sha256sum <"$draft") || exit
+[[ $digest == {0}* ]] || {{ echo 'it changed on the way' >&2; exit 1; }}
+chmod 500 "$draft" && mv -f "$draft" files/{0})sh",
+                                file.digest, random_token());
+  const Deadline deadline(30min, "sending " + file.source.string() + " takes too long");
+  Output output;
+  Streams streams = output.streams();
+  streams.input_fd = source.get();
+  output.status = host.run(script, streams);
+  if (output.status == 0) return;
+  throw Error(fmt::format("cannot send {}: {}", file.source.string(), output.complaint()));
+}
+
+std::string assemble_script(const Contents& contents) {
+  std::string script = fmt::format(
+      R"sh(draft=bundles/draft-{}; trap 'rm -rf "$draft"' EXIT
+mkdir -p "$draft"/{{bin,libexec,loader,lib/clusterhost/plugins}} || exit
+printf %s {} >"$draft/bin/clusterhost" && chmod 500 "$draft/bin/clusterhost" || exit
+)sh",
+      random_token(), shell_quote(contents.launcher));
+  for (const auto& [place, file] : contents.files) {
+    script += fmt::format("ln files/{} \"$draft\"/{} || exit\n", file.digest, shell_quote(place));
+  }
+  // Trying it shows a home that forbids programs. Another client may have been quicker.
+  return script + fmt::format(R"sh("$draft/bin/clusterhost" --version >/dev/null || exit
+mv -T "$draft" bundles/{0} 2>/dev/null || [[ -d bundles/{0} ]] || exit
+ln -sfn bundles/{0}/bin bin || exit
+)sh",
+                              contents.id);
+}
+
+}  // namespace
+
+Bundle ship_bundle(Cluster& cluster, const Node& node, const std::vector<Manifest>& more_plugins) {
+  std::vector<Manifest> plugins{cluster.provider().process().manifest()};
+  plugins.insert(plugins.end(), more_plugins.begin(), more_plugins.end());
+  const Contents contents =
+      cluster.can().shares_computer ? linked_contents(plugins) : copied_contents(plugins);
+  const TransportPtr host = cluster.reach(node).host;
+
+  const std::string answer =
+      host->check("look for clusterhost on " + label_of(node),
+                  enter_store + fmt::format(R"sh(echo; echo clusterhost-store; uname -sm; pwd
+[[ -d bundles/{0} ]] || exec ls files
+touch bundles/{0}; [[ bin -ef bundles/{0}/bin ]] || ln -sfn bundles/{0}/bin bin; echo whole)sh",
+                                            contents.id));
+  Strings lines = split(answer, '\n');  // A start-up file may have printed something first.
+  lines.erase(lines.begin(), std::find(lines.begin(), lines.end(), "clusterhost-store"));
+  if (lines.size() < 3) throw Error(label_of(node) + " does not say what kind of machine it is");
+  require_our_architecture(node, lines[1]);
+  Bundle bundle{fs::path(lines[2]) / "bundles" / contents.id};
+  if (lines.back() == "whole") return bundle;
+
+  std::set<std::string> there(lines.begin(), lines.end());
+  std::vector<File> missing;
+  std::uintmax_t bytes = 0;
+  for (const auto& [place, file] : contents.files) {
+    if (!there.insert(file.digest).second) continue;
+    missing.push_back(file);
+    bytes += fs::file_size(file.source);
+  }
+  if (!missing.empty()) {
+    log::progress(label_of(node), fmt::format("sending clusterhost ({}, {:.1f} MB)",
+                                              counted(missing.size(), "file"), bytes / 1e6));
+  }
+  run_concurrently(missing.size(), 4, [&](std::size_t i) { upload(*host, missing[i]); });
+  host->check("install clusterhost on " + label_of(node), run_input,
+              enter_store + assemble_script(contents) + remove_unused + '\0');
+  log::finish(label_of(node));
+  return bundle;
+}
+
+}  // namespace clusterhost

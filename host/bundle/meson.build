@@ -1,0 +1,1 @@
+host_sources += files('bundle.cpp', 'service.cpp')

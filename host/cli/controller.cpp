@@ -1,0 +1,139 @@
+#include <unistd.h>
+
+#include <clusterhost/wire.hpp>
+
+#include "cli/jobs.hpp"
+#include "jobs/runner.hpp"
+#include "jobs/server.hpp"
+#include "support/json.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+using jobs::Job;
+
+int status(const Invocation& call) {
+  const auto controller = find_controller(call);
+  const auto head = controller->head();
+  if (!head) {
+    call.has("json") ? print_json({{"controller", nullptr}}) : print("There is no controller.\n");
+    return 0;
+  }
+  const jobs::Size size = jobs::Size::of(*head);
+  const auto amount = [](double value) { return value > 0 ? Json(value) : Json(); };
+  Json shown{{"name", controller->wishes().name()},
+             {"node", head->id},
+             {"state", sdk::to_string(head->state)},
+             {"cloud", controller->site().provider.at("type")},
+             {"region", or_null(controller->site().region)},
+             {"zone", or_null(head->zone)},
+             {"instance_type", or_null(size.instance_type)},
+             {"cpus", amount(size.cpus)},
+             {"memory", amount(size.memory)},
+             {"disk_size", size.disk_size > 0 ? Json(size.disk_size) : Json()},
+             {"active_jobs", nullptr}};
+  std::string text = fmt::format("The controller {} is {}: node {}, {}.\n",
+                                 controller->wishes().name(), sdk::to_string(head->state), head->id,
+                                 describe(controller->site(), size, head->zone));
+  if (is_ready(*head) && controller->peek()) {
+    const auto active = std::ranges::count(controller->queue(), false, &Job::is_over);
+    shown["active_jobs"] = active;
+    text += fmt::format("It has {}.\n", counted(active, "active job"));
+  }
+  call.has("json") ? print_json({{"controller", shown}}) : print(printable(text));
+  return 0;
+}
+
+void require_idle(const std::vector<Job>& jobs) {
+  Strings active;
+  for (const Job& job : jobs) {
+    if (!job.is_over()) active.push_back(fmt::format("{} is {}", job.label(), job.state));
+  }
+  if (active.empty()) return;
+  throw Error("the controller has active jobs, so it stays:\n" + join(active, "\n"),
+              "wait for them, or run `clusterhost jobs cancel --all`");
+}
+
+int down(const Invocation& call) {
+  const auto controller = find_controller(call);
+  const auto head = controller->head();
+  if (head) {
+    // Only the controller knows whether it has jobs, even if it is stopped.
+    try {
+      controller->visit();
+    } catch (Error& error) {
+      error.add_context("so it is not known whether it has active jobs");
+      if (!call.has("force")) {
+        error.add_context("--force removes it all the same");
+        throw;
+      }
+      log::warning("{}\ntheir clusters would have names that begin with {}", error.describe(),
+                   controller->wishes().job_prefix());
+    }
+    require_idle(controller->queue());
+    confirm(call, "Remove the controller, with its jobs' history and logs?");
+    if (controller->is_equipped()) {
+      const Json reply = controller->ask({{"do", "retire"}});
+      require_idle(reply.at("jobs"));
+      for (const std::string problem : reply.at("problems")) {
+        log::warning("the controller's key may still be authorised on some hosts: {}", problem);
+      }
+    }
+    controller->remove();
+    controller->report_orphans();
+  }
+  if (call.has("json")) {
+    print_json({{"terminated", head ? Json::array({head->id}) : Json::array()}});
+  } else {
+    print(head ? "The controller is removed.\n" : "There is no controller.\n");
+  }
+  return 0;
+}
+
+int work(const Invocation& call) {
+  const std::string& verb = call.arguments.at(0);
+  const jobs::Layout layout{call.arguments.at(1)};
+  if (verb == "serve") jobs::serve(layout);
+  if (verb == "run") {
+    jobs::run_job(layout, std::stoi(call.arguments.at(2)));
+    return 0;
+  }
+  const auto reply = [&](const Json& json) {
+    write_all(verb == "log" ? STDERR_FILENO : STDOUT_FILENO, "\n" + sdk::to_text(json) + "\n");
+  };
+  try {
+    if (verb == "log") {
+      jobs::stream_log(layout, parse_object(call.arguments.at(2), "the request"));
+    } else {
+      std::string request;
+      drain(STDIN_FILENO, [&](std::string_view data) { request += data; });
+      reply(jobs::answer(layout, parse_object(request, "the request")));
+    }
+  } catch (const Error& error) {
+    reply({{"refusal", error.what()}, {"hint", error.hint()}});
+  }
+  return 0;
+}
+
+}  // namespace
+
+Subcommands controller_commands() {
+  return {
+      {.name = "controller status",
+       .summary = "Show the machine that supervises jobs",
+       .details = "Leaves a stopped controller stopped.",
+       .flags = {provider_flag()},
+       .run = status},
+      {.name = "controller down",
+       .summary = "Remove that machine, with the jobs' history",
+       .details = "Asks first, and refuses while jobs are active. A stopped controller is started "
+                  "to find that out.",
+       .flags = {yes_flag(),
+                 {"force", 0, "", "Remove it even if it cannot be asked about its jobs"},
+                 provider_flag()},
+       .run = down},
+      {.name = jobs::controller_command, .arguments = "VERB DIR [ARGUMENT]", .run = work}};
+}
+
+}  // namespace clusterhost::cli

@@ -1,0 +1,171 @@
+#include "config/settings.hpp"
+
+#include <charconv>
+#include <cmath>
+
+#include "config/reading.hpp"
+#include "config/yaml.hpp"
+#include "support/error.hpp"
+
+namespace clusterhost {
+namespace {
+
+using config::operator/;
+
+/// Reads one value, and throws Error if it is wrong.
+using Reader = std::function<void(const Json& value, const Strings& path)>;
+
+[[noreturn]] void refuse(const Json& value, const Strings& path, const char* expected) {
+  throw Error(fmt::format("{} must be {}, not {}", path.back(), expected,
+                          value.is_structured() ? (value.is_array() ? "a list" : "a map")
+                                                : abbreviate(value.dump(), 60)));
+}
+
+Reader text(std::string& into) {
+  return [&into](const Json& value, const Strings& path) {
+    if (!value.is_string() || !config::is_name(value.get<std::string>())) {
+      refuse(value, path, "a name");
+    }
+    into = value;
+  };
+}
+
+Reader amount(std::optional<Amount>& into) {
+  return [&into](const Json& value, const Strings& path) {
+    const std::string written = value.is_string() ? value.get<std::string>() : value.dump();
+    Amount read{.or_more = written.ends_with('+')};
+    const char* end = written.data() + written.size() - read.or_more;
+    if (std::from_chars(written.data(), end, read.value).ptr != end || !std::isfinite(read.value) ||
+        read.value <= 0) {
+      refuse(value, path, "a positive number, such as 4 for exactly four or 4+ for at least four");
+    }
+    into = read;
+  };
+}
+
+class SettingsReader {
+ public:
+  explicit SettingsReader(const fs::path& path) : file_{.name = path.string()} {
+    yaml::Document document = yaml::read(path);
+    file_.resolved = std::move(document.root);
+    file_.positions = std::move(document.positions);
+    file_.diagnostics = std::move(document.diagnostics);
+  }
+
+  ControllerSettings read() {
+    if (file_.ok()) {
+      const Reader jobs = section({{"controller", controller()}});
+      visit(section({{"jobs", jobs}, {"spot", jobs}}), file_.resolved, {});
+      if (file_.resolved.contains("jobs") && file_.resolved.contains("spot")) {
+        file_.report({{"spot"}, "spot and jobs are two names for one section", "keep one of them"});
+      }
+    }
+    Strings errors;
+    for (const auto& diagnostic : file_.diagnostics) {
+      if (!diagnostic.problem.warning) errors.push_back(file_.describe(diagnostic));
+    }
+    if (!errors.empty()) throw UsageError(join(errors, "\n"));
+
+    ControllerSettings& it = settings_;
+    it.has_size = cpus_ || it.memory || disk_size_ || !it.instance_type.empty();
+    if (cpus_ || !it.instance_type.empty()) it.cpus = cpus_;
+    it.disk_size = disk_size_.value_or(it.disk_size);
+    if (!it.host.empty() && it.cloud.empty()) it.cloud = "local";
+    return it;
+  }
+
+ private:
+  void visit(const Reader& reader, const Json& value, const Strings& path) {
+    try {
+      if (!value.is_null()) reader(value, path);
+    } catch (const Error& error) {
+      file_.report({path, error.what(), error.hint()});
+    }
+  }
+
+  Reader section(std::map<std::string, Reader> readers) {
+    return [this, readers = std::move(readers)](const Json& value, const Strings& path) {
+      if (!value.is_object()) refuse(value, path.empty() ? Strings{"the file"} : path, "a map");
+      Strings known;
+      for (const auto& [key, reader] : readers) known.push_back(key);
+      for (const auto& [key, inner] : value.items()) {
+        if (readers.contains(key)) {
+          visit(readers.at(key), inner, path / key);
+          continue;
+        }
+        const std::string nearest = suggestion(key, known);
+        file_.report({path / key, "unknown key " + config::in_quotes(key),
+                      nearest.empty() ? "the keys here are " + join(known, ", ") : nearest});
+      }
+    };
+  }
+
+  Reader controller() {
+    const auto idle_minutes = [this](const Json& value, const Strings& path) {
+      if (!value.is_number() || !(value > 0 && value <= 1'000'000)) {
+        refuse(value, path, "a positive number, up to 1000000");
+      }
+      settings_.idle_minutes = value;
+    };
+    const auto copy_credentials = [this](const Json& value, const Strings& path) {
+      if (value.is_boolean()) {
+        settings_.copy_credentials = value;
+      } else if (value.is_array() && std::ranges::all_of(value, &Json::is_string)) {
+        settings_.copy_variables = value;
+      } else {
+        refuse(value, path, "true, false, or a list of names of environment variables");
+      }
+    };
+    return section({{"resources", resources()},
+                    {"name", text(settings_.name)},
+                    {"host", text(settings_.host)},
+                    {"idle_minutes", idle_minutes},
+                    {"copy_credentials", copy_credentials}});
+  }
+
+  Reader resources() {
+    const auto disk_size = [this](const Json& value, const Strings& path) {
+      if (!value.is_number_integer() || value < 1 || value > 1'000'000) {
+        refuse(value, path, "a whole number of GB, from 1 to 1000000");
+      }
+      disk_size_ = value.get<int>();
+    };
+    const auto use_spot = [](const Json& value, const Strings&) {
+      if (value != false) throw Error("the controller is never a spot machine", "remove use_spot");
+    };
+    return section({{"cloud", text(settings_.cloud)},
+                    {"region", text(settings_.region)},
+                    {"zone", text(settings_.zone)},
+                    {"instance_type", text(settings_.instance_type)},
+                    {"cpus", amount(cpus_)},
+                    {"memory", amount(settings_.memory)},
+                    {"disk_size", disk_size},
+                    {"use_spot", use_spot}});
+  }
+
+  ClusterFile file_;  ///< For its diagnostics.
+  ControllerSettings settings_;
+  std::optional<Amount> cpus_;
+  std::optional<int> disk_size_;
+};
+
+}  // namespace
+
+bool Amount::admits(double offered) const {
+  constexpr double rounding = 0.01;
+  return offered > value - rounding && (or_more || offered < value + rounding);
+}
+
+std::string Amount::text() const { return fmt::format("{:g}{}", value, or_more ? "+" : ""); }
+
+Settings read_settings() {
+  fs::path path = environment("CLUSTERHOST_CONFIG");
+  if (path.empty()) {
+    const fs::path given = environment("XDG_CONFIG_HOME");
+    path = (given.is_absolute() ? given : home_dir() / ".config") / "clusterhost/config.yaml";
+    if (!fs::exists(path)) return {path};
+  }
+  return {path, SettingsReader(path).read()};
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,48 @@
+// The user's settings, as opposed to a cluster's.
+#pragma once
+
+#include <optional>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace clusterhost {
+
+/// "4" or "4+".
+struct Amount {
+  double value = 0;
+  bool or_more = false;
+
+  bool admits(double offered) const;
+  std::string text() const;
+};
+
+/// `jobs.controller`, with its defaults. An empty string was not given.
+struct ControllerSettings {
+  std::string cloud;
+  std::string region;
+  std::string zone;
+  std::string instance_type;
+  /// Has no default beside `instance_type`, which settles it.
+  std::optional<Amount> cpus = Amount{4, true};
+  std::optional<Amount> memory;  ///< In GiB.
+  int disk_size = 50;            ///< In GB.
+  bool has_size = false;         ///< The user gave one of the last four.
+
+  std::string name;
+  std::string host;
+  double idle_minutes = 10;
+  bool copy_credentials = false;
+  Strings copy_variables;  ///< `copy_credentials` as a list.
+};
+
+struct Settings {
+  fs::path path;
+  ControllerSettings controller;
+};
+
+/// Reads CLUSTERHOST_CONFIG, or else config.yaml in the XDG directory if it exists. Throws
+/// UsageError with the key and the line of all that is wrong.
+Settings read_settings();
+
+}  // namespace clusterhost

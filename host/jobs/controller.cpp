@@ -1,0 +1,306 @@
+#include "jobs/controller.hpp"
+
+#include <clusterhost/wire.hpp>
+
+#include "cluster/executor.hpp"
+#include "cluster/teardown.hpp"
+#include "support/digest.hpp"
+#include "support/json.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::jobs {
+namespace {
+
+constexpr const char* service_name = "controller";
+constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
+constexpr auto most_wait = 10min;
+
+// It lasts until we hang up. The lock is refused while the controller is stopping itself.
+constexpr const char* presence_script = R"sh(umask 077; mkdir -p {0} && cd {0} || exit
+exec 9>>presence && flock -s -w 1 9 && touch presence || exit 75
+[[ -e {1}/run ]]; printf '\nhere %s %s\n' $? "$PWD"
+read -r; touch -c presence)sh";
+
+/// Bash for the controller's directory. It goes with the machine, even where that is used again.
+std::string directory_of(const Cluster& cluster, const Node& head) {
+  return fmt::format("{}/controller-{}", cluster.node_dir(head),
+                     sha256(instance_of(head)).substr(0, 8));
+}
+
+}  // namespace
+
+Controller::Controller(Wishes wishes)
+    : wishes_(std::move(wishes)), record_dir_(state_dir() / "controllers" / wishes_.name()) {
+  if (const Json record = load_json(record_dir_ / "site.json"); !record.is_null()) {
+    try {
+      if (look(
+              {record.at("provider"), record.at("auth"), record.at("region"), record.at("host")})) {
+        return;
+      }
+    } catch (Error& error) {
+      error.add_context(fmt::format("while looking for the controller where {} has it",
+                                    (record_dir_ / "site.json").string()));
+      throw;
+    }
+    fs::remove(record_dir_ / "site.json");
+    cluster_.reset();
+  }
+  if (const auto site = wanted_site(wishes_)) look(*site);
+}
+
+bool Controller::look(const Site& site) {
+  site_ = site;
+  cluster_ = open_plain(wishes_, plain_file(wishes_.name(), site));
+  cluster_->list();
+  if (head()) save_site();
+  return head().has_value();
+}
+
+void Controller::save_site() const {
+  save_json(record_dir_ / "site.json", {{"provider", site().provider},
+                                        {"auth", site().auth},
+                                        {"region", site().region},
+                                        {"host", site().host}});
+}
+
+void Controller::create(const Size& size) {
+  save_site();
+  try {
+    converge(size, true);
+  } catch (Error& error) {
+    error.add_context("while making the controller; " + std::string(remove_hint));
+    throw;
+  }
+  if (!head().value_or(Node{}).spot) return;
+  remove();
+  throw Error("the provider made a spot machine, which cannot be a controller",
+              "give the head's node type an on-demand machine, or name another provider in "
+              "jobs.controller.resources.cloud");
+}
+
+void Controller::converge(const Size& size, bool is_new) {
+  // The settings may have moved on, and must not change a controller that exists.
+  Wishes as_made = wishes_;
+  if (!is_new) {
+    as_made.settings.controller = {.name = wishes_.settings.controller.name, .host = site().host};
+  }
+  cluster_ = open_plain(
+      wishes_, plain_file(wishes_.name(), site(), size, node_config_for(as_made, site(), size)));
+  const auto refuse = [](const std::vector<Action>& removals) {
+    throw Error("the controller cannot be used: " + removals.front().reason, remove_hint);
+  };
+  Executor executor(*cluster_, {cluster_->spec(), cluster_->can()},
+                    {.purpose = "jobs", .lock_patience = most_wait, .confirm = refuse});
+  executor.launcher().prepare(!is_new);
+  executor.converge();
+}
+
+void Controller::visit() {
+  presence_.reset();
+  const auto start = Clock::now();
+  for (int tries = 1;; ++tries) {
+    const auto node = head();
+    if (!node) throw Error("the controller is gone");
+    if (node->state == State::unreachable) {
+      throw ConnectionError(ConnectionError::Cause::no_route,
+                            "the controller is unreachable: " + node->reason);
+    }
+    if (!is_ready(*node)) {
+      if (is_off(*node)) log::info("starting the controller, which was stopped");
+      converge(Size::of(*node), false);
+    }
+    if (head() && is_ready(*head()) && peek()) return;
+    if (Clock::now() - start > most_wait) throw Error("the controller does not finish stopping");
+    if (tries == 1) log::info("waiting for the controller, which is stopping itself");
+    sleep_for(back_off(tries, 200ms, 3s));
+    cluster_->list();
+  }
+}
+
+bool Controller::peek() {
+  const Node node = head().value();
+  Output output;
+  try {
+    const Deadline deadline(2min, "the controller does not answer");
+    host_ = cluster_->reach(node).host;
+    const Service service(*cluster_, node, service_name);
+    program_ = service.dir() + "/bundle/bin/clusterhost";
+    const auto said = std::make_shared<Output>();
+    const auto changed = std::make_shared<Signal>();
+    said->status = -1;
+    presence_ = std::make_unique<Tasks>();
+    presence_->spawn(
+        [host = host_, said, changed,
+         script = fmt::format(presence_script, directory_of(*cluster_, node), service.dir())] {
+          Streams streams = said->streams();
+          streams.hold_input = true;
+          streams.out = [&](std::string_view data) {
+            said->out += data;
+            changed->notify();
+          };
+          try {
+            said->status = host->run(script, streams);
+          } catch (const Error& error) {
+            *said = {255, "", error.what()};
+          }
+          changed->notify();
+        });
+    changed->wait_until([&] {
+      return said->status >= 0 || (contains(said->out, "\nhere ") && said->out.ends_with('\n'));
+    });
+    output = *said;
+  } catch (const ConnectionError&) {
+    cluster_->list();
+    if (head() && !is_ready(*head())) return false;
+    throw;
+  }
+  if (output.status == 75) return false;
+  if (output.status >= 0) {
+    cluster_->list();
+    if (head() && !is_ready(*head())) return false;
+    throw Error("cannot enter the controller: " + output.complaint());
+  }
+  const std::string line = output.out.substr(output.out.rfind("\nhere ") + 6);
+  is_equipped_ = line.starts_with('0');
+  layout_ = {line.substr(2, line.size() - 3)};
+  Service(*cluster_, node, service_name).revive();
+  return true;
+}
+
+Bundle Controller::equip(const Manifest& job_plugin) {
+  const Node node = head().value();
+  Bundle bundle = ship_bundle(*cluster_, node, {job_plugin});
+  program_ = shell_join({bundle.program()});
+  // The controller stops itself with its own identity, and needs no way in.
+  ask({{"do", "settle"},
+       {"self",
+        {{"file", plain_file(wishes_.name(), {site().provider})},
+         {"node", node.id},
+         {"cpus", Size::of(node).cpus},
+         {"can_stop", cluster_->can().stop},
+         {"idle_minutes", wishes_.settings.controller.idle_minutes}}}});
+  Service(*cluster_, node, service_name)
+      .start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
+  is_equipped_ = true;
+  return bundle;
+}
+
+std::string Controller::command(const char* verb) const {
+  return fmt::format("exec {} {}", program_, shell_join({controller_command, verb, layout_.dir}));
+}
+
+Json Controller::ask(const Json& request) {
+  const Deadline deadline(most_wait, "the controller does not answer");
+  const Output output = host_->capture(command("answer"), sdk::to_text(request));
+  const Strings lines = split(output.out, '\n');
+  if (output.status != 0 || lines.empty()) {
+    throw Error("the controller did not answer: " + output.complaint());
+  }
+  Json reply = parse_object(lines.back(), "the controller's answer");
+  if (reply.contains("refusal")) throw Refusal(reply["refusal"], reply.value("hint", ""));
+  return reply;
+}
+
+std::vector<Job> Controller::queue() {
+  if (!is_equipped_) return {};
+  std::vector<Job> jobs = ask({{"do", "queue"}}).at("jobs");
+  for (const Job& job : jobs) {
+    if (job.is_over()) forget(job.cluster);
+  }
+  return jobs;
+}
+
+Job Controller::read_log(const LogRequest& request) {
+  std::uintmax_t offset = 0;
+  std::optional<Job> job;
+  for (int failures = 1;; ++failures) {
+    try {
+      if (failures > 1) {
+        cluster_->list();
+        visit();
+      }
+      Output output;
+      Lines states([&](std::string_view line) {
+        if (!line.starts_with('{')) return keep_tail(output.err, 4096)(std::string(line) + "\n");
+        const Json said = parse_object(line, "the controller's answer");
+        if (said.contains("refusal")) throw Refusal(said["refusal"], said.value("hint", ""));
+        job = said.get<Job>();
+        failures = 1;
+        if (request.on_state) request.on_state(*job);
+      });
+      const auto take = [&](std::string_view data) {
+        try {
+          request.output(data);
+        } catch (const Error& error) {
+          throw Refusal(error.what());
+        }
+        offset += data.size();
+      };
+      const Json wanted{{"id", request.id},
+                        {"offset", offset},
+                        {"follow", request.follow},
+                        {"of_runner", request.of_runner}};
+      output.status = host_->run(command("log") + " " + shell_quote(wanted.dump()),
+                                 {.hold_input = true, .out = take, .err = states.sink()});
+      if (output.status != 0 || !job || (request.follow && !job->is_over())) {
+        throw Error("lost the controller: " + output.complaint());
+      }
+      if (job->is_over()) forget(job->cluster);
+      return *job;
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      if (failures == 10 || !head()) throw;
+      log::warning("{}; connecting again", error.what());
+      sleep_for(back_off(failures, 500ms, 30s));
+    }
+  }
+}
+
+void Controller::remove() {
+  if (!layout_.dir.empty()) {
+    Service(*cluster_, head().value(), service_name).stop();
+    if (cluster_->can().reuses_machines) {
+      host_->check("remove the controller's files", "rm -rf " + shell_join({layout_.dir}));
+    }
+    presence_.reset();
+  }
+  const TeardownResult result = tear_down(*cluster_, {.purge = true});
+  if (!result.problems.empty()) {
+    throw Error("the controller was not removed cleanly: " + join(result.problems, "\n"),
+                "mend that, and run `clusterhost controller down` again");
+  }
+  fs::remove(record_dir_ / "site.json");
+}
+
+void Controller::remember(const std::string& cluster, const fs::path& file) {
+  save_json(record_dir_ / "jobs" / cluster, {{"file", fs::absolute(file)}});
+}
+
+void Controller::forget(const std::string& cluster) {
+  fs::remove(record_dir_ / "jobs" / fs::path(cluster).filename());
+}
+
+void Controller::report_orphans() {
+  std::error_code none;
+  for (const auto& entry : fs::directory_iterator(record_dir_ / "jobs", none)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with('.')) continue;
+    const std::string file = load_json(entry).at("file");
+    std::string finding;
+    try {
+      const auto nodes = open_file(read_cluster_file(file, {name}), wishes_.plugins)->list();
+      if (nodes.empty()) {
+        forget(name);
+        continue;
+      }
+      finding = "still has " + counted(nodes.size(), "node");
+    } catch (const Error& error) {
+      finding = fmt::format("cannot be looked at ({})", abbreviate(error.what(), 100));
+    }
+    log::warning("the job's cluster {} has lost its controller, and {}\nremove it with: {}", name,
+                 finding, "clusterhost down --purge -n " + name + " " + shell_quote(file));
+  }
+}
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,81 @@
+// The controller, as a client sees it.
+#pragma once
+
+#include "bundle/service.hpp"
+#include "jobs/site.hpp"
+#include "jobs/store.hpp"
+
+namespace clusterhost::jobs {
+
+/// The controller heard the request and did not do it, as opposed to an unknown outcome.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+class Controller {
+ public:
+  /// Looks where this computer last saw it, and then where the wishes put it. Changes nothing.
+  explicit Controller(Wishes wishes);
+
+  const Wishes& wishes() const { return wishes_; }
+  /// Nothing if there is no controller.
+  std::optional<Node> head() const { return cluster_ ? cluster_->head() : std::nullopt; }
+  /// Of the controller or, if there is none, of the one that `create` would make.
+  const Site& site() const { return site_.value(); }
+  Cluster& cluster() { return *cluster_; }
+
+  void create(const Size& size);
+  /// Starts it if it is stopped, and keeps it from stopping itself while this object lives.
+  void visit();
+  /// The same for a controller that is running. False if it is stopping itself.
+  bool peek();
+  /// Terminates it, and removes what was made for it.
+  void remove();
+
+  // These need a visit.
+
+  /// Sends this program and the job's plugin, with the settings, and starts the service on them.
+  Bundle equip(const Manifest& job_plugin);
+  /// False if no job was ever handed to it, or it was cut short while being made.
+  bool is_equipped() const { return is_equipped_; }
+  const Layout& layout() const { return layout_; }
+  Transport& host() { return *host_; }
+  /// See `answer` in server.hpp.
+  Json ask(const Json& request);
+  std::vector<Job> queue();
+
+  struct LogRequest {
+    int id = 0;
+    bool follow = false;
+    bool of_runner = false;
+    Sink output;
+    std::function<void(const Job&)> on_state;
+  };
+  /// Returns the job as last seen. Carries on after a broken connection.
+  Job read_log(const LogRequest& request);
+
+  /// Notes on this computer a job's cluster and its file, until the job is seen to be over.
+  void remember(const std::string& cluster, const fs::path& file);
+  void forget(const std::string& cluster);
+  /// When there is no controller: warns of each such cluster that may still have nodes.
+  void report_orphans();
+
+ private:
+  bool look(const Site& site);
+  void save_site() const;
+  void converge(const Size& size, bool is_new);
+  std::string command(const char* verb) const;
+
+  Wishes wishes_;
+  fs::path record_dir_;
+  std::optional<Site> site_;
+  std::unique_ptr<Cluster> cluster_;
+  TransportPtr host_;
+  Layout layout_;
+  std::string program_;  ///< Bash for the program that answers.
+  bool is_equipped_ = false;
+  std::unique_ptr<Tasks> presence_;
+};
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,10 @@
+host_sources += files(
+  'attempt.cpp',
+  'controller.cpp',
+  'order.cpp',
+  'runner.cpp',
+  'server.cpp',
+  'site.cpp',
+  'store.cpp',
+  'submission.cpp',
+)

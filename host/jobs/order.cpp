@@ -1,0 +1,90 @@
+#include "jobs/order.hpp"
+
+#include <clusterhost/wire.hpp>
+
+#include "plugin/discovery.hpp"
+#include "support/digest.hpp"
+#include "support/json.hpp"
+
+namespace clusterhost::jobs {
+namespace {
+
+constexpr int format_version = 1;
+
+}  // namespace
+
+#define ORDER_FIELDS name, cluster, file, command, max_restarts, user_key, variables, files
+#define WRITE_FIELD(field) json[#field] = order.field;
+#define READ_FIELD(field) json.at(#field).get_to(order.field);
+
+void to_json(Json& json, const Order& order) { NLOHMANN_JSON_PASTE(WRITE_FIELD, ORDER_FIELDS) }
+void from_json(const Json& json, Order& order){NLOHMANN_JSON_PASTE(READ_FIELD, ORDER_FIELDS)}
+
+fs::path Layout::mount(const std::string& cluster, const std::string& target) const {
+  return inputs(cluster) / "mounts" / slug(target);
+}
+
+void save_json(const fs::path& path, Json json) {
+  json["version"] = format_version;
+  write_file(path, sdk::to_text(json));
+}
+
+Json load_json(const fs::path& path) {
+  const auto text = read_file(path);
+  if (!text) return nullptr;
+  Json json = parse_object(*text, path.string());
+  if (json["version"] == format_version) return json;
+  throw Error(path.string() + " was written by another version of clusterhost", "use that one");
+}
+
+Manifest find_plugin(const std::string& type, const Strings& given) {
+  const auto plugins = discover_plugins(given);
+  if (const Plugin* plugin = plugin_for(plugins, type)) return plugin->manifest;
+  throw UsageError(fmt::format("no plugin serves the provider type \"{}\" (known types: {})", type,
+                               join(served_types(plugins), ", ")),
+                   "install one with `clusterhost plugin install`, or pass --plugin PATH");
+}
+
+void require_sound(const ClusterFile& file) {
+  Strings errors;
+  for (const auto& diagnostic : file.diagnostics) {
+    if (!diagnostic.problem.warning) errors.push_back(file.describe(diagnostic));
+  }
+  if (!errors.empty()) throw UsageError(join(errors, "\n"));
+}
+
+std::unique_ptr<Cluster> open_file(const ClusterFile& file, const Strings& given) {
+  require_sound(file);
+  return std::make_unique<Cluster>(file, find_plugin(file.spec.provider_type, given),
+                                   Cluster::Options{});
+}
+
+std::unique_ptr<Cluster> open_order(const Layout& layout, const Order& order) {
+  for (const auto& [name, value] : order.variables) setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, content] : order.files) {
+    const fs::path path = layout.inputs(order.cluster) / "credentials" / slug(name);
+    write_file(path, from_base64(content));
+    setenv(name.c_str(), path.c_str(), 1);
+  }
+
+  ClusterFile file = parse_cluster_file(from_base64(order.file), "the job's file", {order.cluster});
+  require_sound(file);
+  for (auto& mount : file.spec.mounts) {
+    // A file keeps its name, which it has on the node if the target is a directory.
+    const fs::path snapshot = layout.mount(order.cluster, mount.target);
+    const fs::directory_iterator only(snapshot);
+    mount.source = only == fs::directory_iterator() ? snapshot : only->path();
+  }
+  file.spec.auth.private_key = layout.key();
+  file.spec.auth.public_key.clear();
+  file.resolved["auth"]["ssh_private_key"] = layout.key();
+  file.resolved["auth"].erase("ssh_public_key");
+  return open_file(file);
+}
+
+sdk::PrepareRequest prepare_request(const Cluster& cluster, std::string key, bool read_only) {
+  return {node_configs(cluster.spec()), cluster.spec().head_type,
+          cluster.can().public_keys ? std::move(key) : "", read_only};
+}
+
+}  // namespace clusterhost::jobs

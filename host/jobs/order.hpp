@@ -1,0 +1,59 @@
+// What a client hands to the controller, and where the controller keeps it.
+#pragma once
+
+#include "cluster/cluster.hpp"
+
+namespace clusterhost::jobs {
+
+/// The hidden command under which this program does the controller's work.
+inline constexpr const char* controller_command = "__controller";
+
+/// The controller's directory, on the controller.
+struct Layout {
+  fs::path dir;
+
+  fs::path key() const { return dir / "key"; }
+  /// Clients hold a shared lock on it, and the controller does not stop itself meanwhile.
+  fs::path presence() const { return dir / "presence"; }
+  fs::path job(const std::string& cluster) const { return dir / "jobs" / cluster; }
+  /// The order, the mounts and any credentials. Removed when the job is over.
+  fs::path inputs(const std::string& cluster) const { return job(cluster) / "inputs"; }
+  fs::path mount(const std::string& cluster, const std::string& target) const;
+  fs::path output(const std::string& cluster) const { return job(cluster) / "output.log"; }
+  fs::path runner_log(const std::string& cluster) const { return job(cluster) / "controller.log"; }
+};
+
+/// All that it takes to run a job.
+struct Order {
+  std::string name;
+  std::string cluster;
+  std::string file;  ///< The cluster file's bytes, in base64.
+  std::string command;
+  int max_restarts = 0;
+  std::string user_key;  ///< A public line, so that the user can log in to the nodes too.
+  std::map<std::string, std::string> variables;  ///< Credentials.
+  std::map<std::string, std::string> files;  ///< Credentials in base64, by the variable for each.
+};
+void to_json(Json& json, const Order& order);
+void from_json(const Json& json, Order& order);
+
+/// A JSON file of ours, which has a version.
+void save_json(const fs::path& path, Json json);
+/// Null if there is no such file.
+Json load_json(const fs::path& path);
+
+/// Opens the provider of a file that has been found sound. `given` are the paths from --plugin.
+std::unique_ptr<Cluster> open_file(const ClusterFile& file, const Strings& given = {});
+/// The plugin for a provider type. Throws UsageError if there is none.
+Manifest find_plugin(const std::string& type, const Strings& given);
+/// Throws UsageError with the file's errors, if it has any.
+void require_sound(const ClusterFile& file);
+
+/// On the controller: puts the order's credentials in this process's environment, and opens its
+/// cluster with the controller's key and the snapshot of the mounts.
+std::unique_ptr<Cluster> open_order(const Layout& layout, const Order& order);
+
+/// The request with which the client prepares for a job's cluster, and the controller checks that.
+sdk::PrepareRequest prepare_request(const Cluster& cluster, std::string key, bool read_only);
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,215 @@
+#include "jobs/site.hpp"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "support/log.hpp"
+
+namespace clusterhost::jobs {
+namespace {
+
+constexpr double gib = 1024.0 * 1024 * 1024;
+
+std::string owner(const ControllerSettings& settings) {
+  std::string name = settings.name.empty() ? environment("USER") : settings.name;
+  if (const passwd* user = name.empty() ? getpwuid(getuid()) : nullptr) name = user->pw_name;
+  for (char& c : name)
+    c = std::isalnum(static_cast<unsigned char>(c)) ? static_cast<char>(std::tolower(c)) : '-';
+  return name.empty() ? "user" : name;
+}
+
+/// The user's file, if it is of the provider `type`.
+const ClusterSpec* model_of(const Wishes& wishes, const std::string& type) {
+  return wishes.file && wishes.file->spec.provider_type == type ? &wishes.file->spec : nullptr;
+}
+
+/// Of a provider that cannot translate resources, the controller is a machine like the job's head.
+sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size& size) {
+  const ControllerSettings& settings = wishes.settings.controller;
+  const std::string type = site.provider.at("type");
+  const ClusterSpec* model = model_of(wishes, type);
+  const Manifest plugin = find_plugin(type, wishes.plugins);
+  const Json head_config = model && model->node_types.contains(model->head_type)
+                               ? model->node_types.at(model->head_type).node_config
+                               : Json::object();
+  ProviderClient provider(plugin,
+                          {wishes.name(),
+                           type,
+                           site.provider,
+                           site.auth,
+                           state_dir() / "plugins" / plugin.name,
+                           {{"head", head_config}}},
+                          nullptr);
+  if (provider.can().configure) {
+    return provider.configure({settings.region, settings.zone, size.instance_type, size.disk_size,
+                               settings.host, wishes.job_prefix()});
+  }
+  if (provider.can().desired_state) {
+    throw UsageError(fmt::format("the {} provider cannot make a controller", type),
+                     "name another in jobs.controller.resources.cloud");
+  }
+  if (!(settings.region + settings.zone + settings.host).empty()) {
+    throw UsageError(fmt::format("the {} provider cannot place a controller by region, zone or "
+                                 "host",
+                                 type),
+                     "remove those from " + wishes.settings.path.string());
+  }
+  return {site.provider, head_config};
+}
+
+Size size_of(const sdk::MachineType& offer, int disk_size) {
+  const auto amount = [&](const char* name) {
+    return offer.resources.contains(name) ? offer.resources.at(name) : 0;
+  };
+  return {amount("CPU"), amount("memory") / gib, disk_size, offer.name};
+}
+
+bool fits(const ControllerSettings& settings, const Size& size) {
+  return (!settings.cpus || settings.cpus->admits(size.cpus)) &&
+         (!settings.memory || settings.memory->admits(size.memory));
+}
+
+double distance(const std::optional<Amount>& wanted, double offered) {
+  return !wanted || wanted->admits(offered) ? 0 : std::abs(std::log(offered / wanted->value));
+}
+
+std::string with_details(const std::string& type,
+                         const std::vector<std::pair<const char*, std::string>>& details) {
+  Strings given;
+  for (const auto& [key, value] : details) {
+    if (!value.empty()) given.push_back(fmt::format("{}={}", key, value));
+  }
+  return given.empty() ? type : fmt::format("{} ({})", type, join(given, ", "));
+}
+
+std::string describe(const ControllerSettings& settings, const Site& site) {
+  const auto text = [](const std::optional<Amount>& it) { return it ? it->text() : ""; };
+  return with_details(settings.cloud.empty() ? site.provider.value("type", "") : settings.cloud,
+                      {{"host", settings.host},
+                       {"region", settings.region},
+                       {"zone", settings.zone},
+                       {"instance_type", settings.instance_type},
+                       {"cpus", text(settings.cpus)},
+                       {"memory", text(settings.memory)},
+                       {"disk_size", std::to_string(settings.disk_size)}});
+}
+
+}  // namespace
+
+std::string Wishes::name() const { return "jobs-controller-" + owner(settings.controller); }
+std::string Wishes::job_prefix() const { return "job-" + owner(settings.controller) + "-"; }
+
+std::string Size::type_name() const {
+  return cpus > 0 ? fmt::format("{:g}cpu_{:g}gb_{}disk_{}", cpus, memory, disk_size, instance_type)
+                  : "controller";
+}
+
+Size Size::of(const Node& head) {
+  const Strings parts = split(type_of(head), '_');
+  if (parts.size() < 4) return {};
+  return {std::atof(parts[0].c_str()), std::atof(parts[1].c_str()), std::atoi(parts[2].c_str()),
+          join({parts.begin() + 3, parts.end()}, "_")};
+}
+
+std::optional<Site> wanted_site(const Wishes& wishes) {
+  const ControllerSettings& settings = wishes.settings.controller;
+  if (settings.cloud.empty() && !wishes.file) return std::nullopt;
+  const std::string type =
+      settings.cloud.empty() ? wishes.file->spec.provider_type : settings.cloud;
+  Site site{.provider = {{"type", type}}, .host = settings.host};
+  const ClusterSpec* model = model_of(wishes, type);
+  if (model) site.provider = model->provider;
+  if (model || (wishes.file && !site.host.empty())) site.auth = wishes.file->resolved.at("auth");
+  sdk::Configuration configuration = configure(wishes, site, {});
+  site.provider = std::move(configuration.provider);
+  site.auth.merge_patch(configuration.auth);
+  site.region = configuration.region;
+  return site;
+}
+
+Size choose_size(const Wishes& wishes, const Site& site) {
+  const ControllerSettings& settings = wishes.settings.controller;
+  const Size named{.disk_size = settings.disk_size, .instance_type = settings.instance_type};
+  std::vector<Size> sizes;
+  for (const auto& offer : configure(wishes, site, named).offers) {
+    sizes.push_back(size_of(offer, settings.disk_size));
+  }
+  if (sizes.empty()) {
+    if (!settings.has_size) return {};
+    throw UsageError(
+        fmt::format("{} has no machine sizes to choose from", describe(site, {})),
+        "remove cpus, memory, disk_size and instance_type from " + wishes.settings.path.string());
+  }
+  const Size best = std::ranges::min(sizes, {}, [&](const Size& size) {
+    return std::tuple(distance(settings.cpus, size.cpus) + distance(settings.memory, size.memory),
+                      size.cpus, size.memory);
+  });
+  if (fits(settings, best)) return best;
+  throw UsageError(
+      fmt::format("no machine fits the controller's settings\nRequested: {}\nClosest: {}",
+                  describe(settings, site), describe(site, best)),
+      "change jobs.controller.resources in " + wishes.settings.path.string());
+}
+
+Json node_config_for(const Wishes& wishes, const Site& site, const Size& size) {
+  return configure(wishes, site, size).node_config;
+}
+
+Json plain_file(const std::string& name, const Site& site, const Size& size,
+                const Json& node_config) {
+  Json file{{"cluster_name", name},
+            {"provider", site.provider},
+            {"auth", site.auth},
+            {"max_workers", 0},
+            {"head_node_type", size.type_name()}};
+  file["available_node_types"][size.type_name()]["node_config"] = node_config;
+  for (const char* key : {"setup_commands", "head_setup_commands", "head_start_ray_commands",
+                          "worker_start_ray_commands"}) {
+    file[key] = Json::array();
+  }
+  return file;
+}
+
+std::unique_ptr<Cluster> open_plain(const Wishes& wishes, const Json& file) {
+  ClusterFile parsed = parse_cluster_file(file.dump(), "the controller's cluster file");
+  for (auto& [name, type] : parsed.spec.node_types) type.written_config = Json::object();
+  return open_file(parsed, wishes.plugins);
+}
+
+std::string describe(const Site& site, const Size& size, const std::string& zone) {
+  const auto text = [](double amount) { return amount > 0 ? fmt::format("{:g}", amount) : ""; };
+  return with_details(site.provider.value("type", ""), {{"host", site.host},
+                                                        {"region", site.region},
+                                                        {"zone", zone},
+                                                        {"instance_type", size.instance_type},
+                                                        {"cpus", text(size.cpus)},
+                                                        {"memory", text(size.memory)},
+                                                        {"disk_size", text(size.disk_size)}});
+}
+
+void require_match(const Wishes& wishes, const Site& site, const Node& head) {
+  const ControllerSettings& settings = wishes.settings.controller;
+  const Size size = Size::of(head);
+  const auto agrees = [](const std::string& wanted, const std::string& actual) {
+    return wanted.empty() || wanted == actual;
+  };
+  const bool is_in_place = agrees(settings.cloud, site.provider.value("type", "")) &&
+                           agrees(settings.host, site.host) &&
+                           (site.region.empty() || agrees(settings.region, site.region)) &&
+                           (head.zone.empty() || agrees(settings.zone, head.zone));
+  const bool is_big_enough = size.cpus > 0
+                                 ? fits(settings, size) && size.disk_size >= settings.disk_size &&
+                                       agrees(settings.instance_type, size.instance_type)
+                                 : !settings.has_size;
+  if (is_in_place && is_big_enough) return;
+  throw Error(
+      fmt::format("the controller does not satisfy the settings, so nothing was launched\n"
+                  "Requested: {}\nExisting: {}",
+                  describe(settings, site), describe(site, size, head.zone)),
+      fmt::format("remove it, with its history, by `clusterhost controller down`; or change {}",
+                  wishes.settings.path.string()));
+}
+
+}  // namespace clusterhost::jobs

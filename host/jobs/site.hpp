@@ -1,0 +1,58 @@
+// Where the controller is, and on what machine.
+#pragma once
+
+#include "config/settings.hpp"
+#include "jobs/order.hpp"
+
+namespace clusterhost::jobs {
+
+/// What a command goes by.
+struct Wishes {
+  Settings settings;
+  Strings plugins;  ///< From --plugin.
+  /// A job's file, or that of --provider. Its provider and `auth` are the controller's defaults.
+  std::optional<ClusterFile> file;
+
+  /// The controller's cluster name.
+  std::string name() const;
+  /// How the names of its jobs' clusters begin.
+  std::string job_prefix() const;
+};
+
+/// Enough to find the controller.
+struct Site {
+  Json provider = Json::object();
+  Json auth = Json::object();
+  std::string region;
+  std::string host;
+};
+
+/// A controller's machine. It is written in the name of the node type, so a stopped one has it too.
+struct Size {
+  double cpus = 0;    ///< 0 where the provider has no sizes.
+  double memory = 0;  ///< In GiB.
+  int disk_size = 0;
+  std::string instance_type;
+
+  static Size of(const Node& head);
+  std::string type_name() const;
+};
+
+/// Where the settings and the file put the controller. Nothing if neither names a provider.
+std::optional<Site> wanted_site(const Wishes& wishes);
+/// The smallest machine that satisfies the settings. Throws, with the closest, if none does.
+Size choose_size(const Wishes& wishes, const Site& site);
+Json node_config_for(const Wishes& wishes, const Site& site, const Size& size);
+
+/// A cluster file, in JSON, for the one node `name` that has nothing to set up.
+Json plain_file(const std::string& name, const Site& site, const Size& size = {},
+                const Json& node_config = Json::object());
+/// Opens such a file. No difference in `node_config` makes a plan replace its node.
+std::unique_ptr<Cluster> open_plain(const Wishes& wishes, const Json& file);
+
+/// "aws (region=us-west-2, cpus=4, ...)".
+std::string describe(const Site& site, const Size& size, const std::string& zone = {});
+/// Throws, showing both, unless the controller `head` satisfies the settings.
+void require_match(const Wishes& wishes, const Site& site, const Node& head);
+
+}  // namespace clusterhost::jobs

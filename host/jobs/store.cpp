@@ -1,0 +1,133 @@
+#include "jobs/store.hpp"
+
+#include <sqlite3.h>
+
+#include <clusterhost/wire.hpp>
+
+#include "support/error.hpp"
+
+namespace clusterhost::jobs {
+namespace {
+
+constexpr const char* schema_version = "1";
+
+}  // namespace
+
+#define JOB_FIELDS                                                                       \
+  id, name, cluster, state, reason, outcome, exit_status, attempt, recoveries, restarts, \
+      submitted, ended, output_start, nodes, lost_zones
+#define WRITE_FIELD(field) json[#field] = job.field;
+#define READ_FIELD(field) json.at(#field).get_to(job.field);
+
+void to_json(Json& json, const Job& job) { NLOHMANN_JSON_PASTE(WRITE_FIELD, JOB_FIELDS) }
+void from_json(const Json& json, Job& job){NLOHMANN_JSON_PASTE(READ_FIELD, JOB_FIELDS)}
+
+std::string Job::label() const {
+  return fmt::format("job {} ({})", id, name);
+}
+
+Store::Store(const fs::path& controller_dir)
+    : path_(controller_dir / "jobs.sqlite"), database_(nullptr, sqlite3_close) {
+  make_private_dir(controller_dir);
+  sqlite3* opened = nullptr;
+  sqlite3_open(path_.c_str(), &opened);  // A failure shows in the first query.
+  database_.reset(opened);
+  sqlite3_busy_timeout(opened, 60'000);
+  // Not WAL, which fails on network file systems. EXTRA makes a commit outlast a power cut.
+  query("PRAGMA synchronous = EXTRA");
+  const auto version = [&] { return query("PRAGMA user_version").at(0); };
+  if (version() == "0") {
+    transaction([&] {
+      query(
+          "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, "
+          "over INTEGER NOT NULL DEFAULT 0, job TEXT NOT NULL)");
+      query("CREATE INDEX IF NOT EXISTS unfinished ON jobs (over)");
+      query("CREATE TABLE IF NOT EXISTS retired (at TEXT)");
+      query(fmt::format("PRAGMA user_version = {}", schema_version));
+    });
+  }
+  if (version() == schema_version) return;
+  throw Error(fmt::format("{} has schema version {}, and this clusterhost knows version {}",
+                          path_.string(), version(), schema_version),
+              "use the clusterhost that made the controller, or a later one");
+}
+
+Strings Store::query(const std::string& sql, const Strings& values) {
+  sqlite3_stmt* prepared = nullptr;
+  int status = sqlite3_prepare_v2(database_.get(), sql.c_str(), -1, &prepared, nullptr);
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(prepared, sqlite3_finalize);
+  for (int i = 0; status == SQLITE_OK && i < std::ssize(values); ++i) {
+    status = sqlite3_bind_text(prepared, i + 1, values[i].c_str(), -1, nullptr);
+  }
+  Strings rows;
+  if (status == SQLITE_OK) {
+    while ((status = sqlite3_step(prepared)) == SQLITE_ROW) {
+      rows.emplace_back(reinterpret_cast<const char*>(sqlite3_column_text(prepared, 0)));
+    }
+  }
+  if (status == SQLITE_DONE) return rows;
+  throw Error(fmt::format("cannot use {}: {}", path_.string(), sqlite3_errmsg(database_.get())));
+}
+
+void Store::transaction(const std::function<void()>& work) {
+  query("BEGIN IMMEDIATE");
+  try {
+    work();
+    query("COMMIT");
+  } catch (...) {
+    sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+std::vector<Job> Store::select(const std::string& condition) {
+  std::vector<Job> jobs;
+  for (const auto& row :
+       query("SELECT json_set(job, '$.id', id) FROM jobs WHERE " + condition + " ORDER BY id")) {
+    jobs.push_back(Json::parse(row));
+  }
+  return jobs;
+}
+
+Job Store::add(Job job) {
+  transaction([&] {
+    if (!query("SELECT at FROM retired").empty()) {
+      throw Error("the controller is being removed",
+                  "finish that with `clusterhost controller down`, and launch the job again");
+    }
+    job.id = std::stoi(
+        query("INSERT INTO jobs (job) VALUES (?) RETURNING id", {sdk::to_text(job)}).at(0));
+  });
+  return job;
+}
+
+Job Store::get(int id) {
+  const auto found = select(fmt::format("id = {}", id));
+  if (!found.empty()) return found.front();
+  throw Error(fmt::format("there is no job {}", id), "see `clusterhost jobs queue`");
+}
+
+std::vector<Job> Store::all() { return select("true"); }
+std::vector<Job> Store::unfinished() { return select("over = 0"); }
+
+Job Store::update(int id, const std::function<void(Job&)>& change) {
+  Job job;
+  transaction([&] {
+    job = get(id);
+    change(job);
+    query("UPDATE jobs SET over = ?, job = ? WHERE id = ?",
+          {job.is_over() ? "1" : "0", sdk::to_text(job), std::to_string(id)});
+  });
+  return job;
+}
+
+std::vector<Job> Store::retire() {
+  std::vector<Job> active;
+  transaction([&] {
+    active = unfinished();
+    if (active.empty()) query("INSERT INTO retired VALUES (datetime())");
+  });
+  return active;
+}
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,81 @@
+// The controller's record of its jobs.
+#pragma once
+
+#include <clusterhost/types.hpp>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+struct sqlite3;
+
+namespace clusterhost::jobs {
+
+using sdk::Json;
+
+namespace state {
+inline constexpr const char* pending = "pending";
+inline constexpr const char* starting = "starting";
+inline constexpr const char* running = "running";
+inline constexpr const char* recovering = "recovering";
+inline constexpr const char* cancelling = "cancelling";
+inline constexpr const char* succeeded = "succeeded";
+inline constexpr const char* failed = "failed";
+inline constexpr const char* cancelled = "cancelled";
+}  // namespace state
+
+struct Job {
+  int id = 0;
+  std::string name;
+  std::string cluster;  ///< Also names its directory on the controller.
+  std::string state = state::pending;
+  std::string reason;
+  /// The final state, once it is known. `state` becomes that when the cluster is gone.
+  std::string outcome;
+  int exit_status = -1;  ///< Of the last attempt, if that exited.
+  int attempt = 0;       ///< Counted before the command is started.
+  int recoveries = 0;
+  int restarts = 0;
+  std::time_t submitted = 0;
+  std::time_t ended = 0;
+
+  std::uintmax_t output_start = 0;           ///< Where the attempt's part of the log begins.
+  std::map<std::string, std::string> nodes;  ///< The attempt's nodes and their zones.
+  Strings lost_zones;
+
+  bool is_over() const { return state == outcome; }
+  /// "job 3 (train)".
+  std::string label() const;
+};
+void to_json(Json& json, const Job& job);
+void from_json(const Json& json, Job& job);
+
+/// Any number of processes may have it open. What a call has returned from is on the disk.
+class Store {
+ public:
+  explicit Store(const fs::path& controller_dir);
+
+  /// Gives the job its id. Throws once the controller is retired.
+  Job add(Job job);
+  /// Throws if there is none.
+  Job get(int id);
+  std::vector<Job> all();
+  std::vector<Job> unfinished();
+  /// Reads, changes and writes the job in one transaction.
+  Job update(int id, const std::function<void(Job&)>& change);
+  /// Refuses further jobs, unless some are unfinished; those are returned.
+  std::vector<Job> retire();
+
+ private:
+  /// Returns the first column of each row.
+  Strings query(const std::string& sql, const Strings& values = {});
+  std::vector<Job> select(const std::string& condition);
+  void transaction(const std::function<void()>& work);
+
+  fs::path path_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_;
+};
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,107 @@
+#include "jobs/submission.hpp"
+
+#include "support/digest.hpp"
+#include "support/log.hpp"
+#include "sync/mounts.hpp"
+
+namespace clusterhost::jobs {
+namespace {
+
+void add_credentials(const ControllerSettings& settings, Cluster& cluster, Order& order) {
+  for (const auto& name : settings.copy_variables) {
+    if (environment(name.c_str()).empty()) {
+      throw UsageError(
+          fmt::format("jobs.controller.copy_credentials names {}, which is not set", name));
+    }
+    order.variables[name] = environment(name.c_str());
+  }
+  if (!settings.copy_credentials) return;
+  const sdk::Description& provider = cluster.provider().description();
+  for (const auto& name : provider.credential_variables) {
+    if (auto value = environment(name.c_str()); !value.empty()) order.variables[name] = value;
+  }
+  for (const auto& [name, path] : provider.credential_files) {
+    if (const auto content = read_file(path)) order.files[name] = to_base64(*content);
+  }
+  if (order.variables.empty() && order.files.empty()) {
+    log::warning("the {} provider has no credentials to copy", cluster.spec().provider_type);
+  }
+}
+
+/// The grant has a cluster name of its own, since a cluster's key replaces any earlier one.
+void grant_access(Controller& controller, const Cluster& cluster, const std::string& key) {
+  const Wishes& wishes = controller.wishes();
+  Json file = plain_file(wishes.name() + "-access",
+                         {cluster.spec().provider, wishes.file->resolved.at("auth")});
+  controller.ask({{"do", "granted"}, {"file", file}});
+  open_plain(wishes, file)->provider().authorize(key);
+}
+
+void send_mounts(Controller& controller, const ClusterSpec& spec) {
+  for (const auto& mount : spec.mounts) {
+    const fs::path snapshot = controller.layout().mount(spec.name, mount.target);
+    Transfer transfer = mount_transfer(mount, snapshot / mount.source.filename(), spec.sync_rules);
+    log::progress("controller", "copying " + mount.source.string());
+    transfer.progress = [&](std::string_view figures) { log::meter("controller", figures); };
+    upload(controller.host(), transfer);
+  }
+  log::finish("controller");
+}
+
+void check_reach(Controller& controller, const Order& order) {
+  try {
+    controller.ask({{"do", "check"}, {"order", order}});
+  } catch (const Refusal& refusal) {
+    throw Error(fmt::format("the controller cannot use the job's provider: {}", refusal.describe()),
+                "it has only its own identity, unless jobs.controller.copy_credentials is set in " +
+                    controller.wishes().settings.path.string());
+  }
+}
+
+/// Takes back what was made for a job that the controller does not have.
+void abandon(Controller& controller, Cluster& cluster) {
+  try {
+    const Shield shield(2min);
+    const std::string& name = cluster.spec().name;
+    controller.forget(name);
+    cluster.provider().cleanup({.purge = true});
+    controller.host().check("remove the job's files",
+                            "rm -rf " + shell_join({controller.layout().job(name)}));
+  } catch (const Error& error) {
+    log::warning("{}", error.describe());
+  }
+}
+
+}  // namespace
+
+Job submit(Controller& controller, Cluster& cluster, Order order) {
+  const Wishes& wishes = controller.wishes();
+  add_credentials(wishes.settings.controller, cluster, order);
+  if (cluster.can().public_keys) order.user_key = cluster.public_key();
+  const Bundle bundle = controller.equip(cluster.provider().process().manifest());
+  try {
+    std::string key;
+    if (cluster.can().public_keys || cluster.can().authorize) {
+      key = controller.ask({{"do", "key"}}).at("key");
+    }
+    cluster.provider().prepare(prepare_request(cluster, key, false));
+    if (cluster.can().authorize) grant_access(controller, cluster, key);
+    send_mounts(controller, cluster.spec());
+    check_reach(controller, order);
+    controller.remember(order.cluster, wishes.file->name);
+  } catch (...) {
+    abandon(controller, cluster);
+    throw;
+  }
+  try {
+    return controller.ask({{"do", "accept"}, {"order", order}, {"bundle", bundle.dir}}).at("job");
+  } catch (const Refusal&) {
+    abandon(controller, cluster);
+    throw;
+  } catch (...) {
+    log::warning("the controller may have taken the job; see `clusterhost jobs queue`");
+    throw;
+  }
+}
+
+}  // namespace clusterhost::jobs

@@ -1,0 +1,53 @@
+// Which workers to add and which to let go. Pure.
+#pragma once
+
+#include "scale/load.hpp"
+
+namespace clusterhost::scale {
+
+/// A node type, as something to launch.
+struct Offer {
+  std::vector<Resources> hosts;  ///< One, unless the type comes in groups.
+  sdk::Tags labels;
+  int least = 0;
+  int most = 0;
+  double idle_timeout_s = 0;
+  bool resting = false;  ///< It cannot be had just now.
+};
+
+struct Host {
+  Resources total;
+  Resources free;
+  sdk::Tags labels;
+};
+
+/// What is launched, counted and removed as one: a node, or a group of hosts.
+struct Unit {
+  std::string type;
+  bool head = false;
+  bool booting = false;
+  std::vector<Host> hosts;  ///< Those that can take work, or soon will. It counts even with none.
+  std::optional<double> idle_seconds;
+};
+
+struct Situation {
+  std::map<std::string, Offer> offers;
+  std::vector<Unit> units;
+  int max_workers = 0;
+  double upscaling_speed = 1;
+};
+
+struct Decision {
+  struct Launch {
+    int count = 0;
+    std::string reason;
+  };
+  std::map<std::string, Launch> launches;  ///< By type.
+  std::vector<std::size_t> idle;           ///< Units to remove, the longest idle first.
+  Demands infeasible;                      ///< No node type could ever hold these.
+  Demands held_back;                       ///< The types that could are full or resting.
+};
+
+Decision decide(const Situation& situation, const Load& load);
+
+}  // namespace clusterhost::scale

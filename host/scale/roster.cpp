@@ -1,0 +1,282 @@
+#include "scale/roster.hpp"
+
+#include <algorithm>
+
+#include "support/log.hpp"
+
+namespace clusterhost::scale {
+namespace {
+
+/// Work that has moved to a new node is still reported as waiting for a moment.
+constexpr auto settling_time = 5s;
+constexpr auto time_to_join_ray = 30s;
+constexpr int most_setup_tries = 3;
+
+bool is_present(const Observer::Known& known) {
+  const Node& node = known.node;
+  return !known.removed && (known.started || !is_off(node)) && node.state != State::terminating &&
+         node.state != State::failed;
+}
+
+Offer offer_of(Cluster& cluster, const std::string& name) {
+  const ClusterSpec& spec = cluster.spec();
+  const NodeType& type = spec.node_types.at(name);
+  Offer offer{.labels = type.labels,
+              .least = type.min_workers,
+              .most = type.max_workers,
+              .idle_timeout_s = type.idle_timeout_s.value_or(spec.idle_timeout_minutes * 60)};
+  for (int i = 0; i < std::max(cluster.group_size(name), 1); ++i) {
+    offer.hosts.push_back(cluster.resources(name, i, false));
+  }
+  // Ray gives each node these labels by itself.
+  offer.labels.emplace("ray.io/node-group", name);
+  for (const auto& [resource, amount] : offer.hosts.front()) {
+    constexpr std::string_view prefix = "accelerator_type:";
+    if (!resource.starts_with(prefix)) continue;
+    offer.labels.emplace("ray.io/accelerator-type", resource.substr(prefix.size()));
+  }
+  return offer;
+}
+
+}  // namespace
+
+Roster::Roster(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
+               std::function<void(const std::string&)> on_failure)
+    : cluster_(cluster),
+      executor_(executor),
+      on_failure_(std::move(on_failure)),
+      uses_ray_(source_kind(cluster.spec(), cluster.can().desired_state) == SourceKind::ray) {
+  for (const auto& [name, type] : cluster.spec().node_types) {
+    Offer& offer = offers_[name] = offer_of(cluster, name);
+    if (floors.contains(name)) offer.least = std::clamp(floors.at(name), offer.least, offer.most);
+  }
+  for (const auto& [instance, known] : executor.observer().all()) track(known);
+  has_looked_ = true;
+}
+
+Roster::Track& Roster::track(const Known& known) {
+  const auto [entry, added] = tracks_.try_emplace(instance_of(known.node));
+  const std::string& status = tag_of(known.node, tag::status);
+  if (added) {
+    entry->second.is_new =
+        has_looked_ || status == status::uninitialized || status == status::waiting_for_ssh;
+  }
+  return entry->second;
+}
+
+Roster::View Roster::view(const Load& load) {
+  const ClusterSpec& spec = cluster_.spec();
+  const Matching matching(load, cluster_.nodes());
+  std::map<std::string, std::vector<const Known*>> groups;
+  for (const auto& [instance, known] : executor_.observer().all()) {
+    const Node& node = known.node;
+    if (!is_present(known) || !track(known).unwanted.empty() || !offers_.contains(type_of(node))) {
+      continue;
+    }
+    groups[node.group.empty() || is_head(node) ? instance : node.group].push_back(&known);
+    if (const RayNode* in_ray = matching.ray_node(node); in_ray && in_ray->alive) learn(node, *in_ray);
+  }
+
+  View view{{.max_workers = spec.max_workers, .upscaling_speed = spec.upscaling_speed}};
+  for (const auto& [key, hosts] : groups) {
+    const Node& first = hosts.front()->node;
+    const std::size_t index = view.members.size();
+    view.situation.units.push_back({type_of(first), is_head(first), false, {}, HUGE_VAL});
+    view.members.emplace_back();
+    std::string flaw;
+    bool is_working = false;
+    bool is_unreachable = false;
+    for (const Known* host : hosts) {
+      add_host(view, index, *host, matching);
+      if (auto found = fault(*host, matching); !found.empty()) flaw = std::move(found);
+      const RayNode* in_ray = matching.ray_node(host->node);
+      is_working = is_working || (in_ray && in_ray->alive && !in_ray->idle_seconds);
+      is_unreachable = is_unreachable || host->node.state == State::unreachable;
+    }
+    if (is_unreachable) view.situation.units.back().idle_seconds.reset();
+    if (is_head(first) || is_unreachable) continue;
+    ++view.live[type_of(first)];
+    if (!flaw.empty() && !is_working) view.casualties.push_back({index, flaw});
+  }
+  view.situation.offers = offers_;
+  for (const auto& [type, why] : resting()) view.situation.offers.at(type).resting = true;
+  return view;
+}
+
+void Roster::add_host(View& view, std::size_t index, const Known& known, const Matching& matching) {
+  const Node& node = known.node;
+  const std::string& type = type_of(node);
+  const Offer& offer = offers_.at(type);
+  const RayNode* in_ray = matching.ray_node(node);
+  const bool joins_ray = uses_ray_ && (cluster_.can().self_setup || is_head(node) ||
+                                       starts_ray(recipe_of(cluster_.spec(), node)));
+  const bool serves = (in_ray && in_ray->alive) || (!joins_ray && is_ready(node));
+  Track& state = track(known);
+  if (serves && !is_head(node)) health_[type].has_worked = true;
+  if (serves && std::exchange(state.is_new, false)) {
+    state.joined_at = Clock::now();
+    health_[type].refusals = health_[type].bad_setups = 0;
+  }
+
+  Unit& unit = view.situation.units[index];
+  view.members[index].push_back(node);
+  const auto idle = serves ? matching.idle_seconds(node) : std::nullopt;
+  unit.idle_seconds = std::min(unit.idle_seconds, idle);  // Busy is the least of all.
+  const auto& declared = offer.hosts[std::min<std::size_t>(node.host_index, offer.hosts.size() - 1)];
+  const bool is_settling = state.joined_at && Clock::now() - *state.joined_at < settling_time;
+  if (in_ray && in_ray->alive) {
+    unit.hosts.push_back({in_ray->total, is_settling ? in_ray->total : in_ray->free, in_ray->labels});
+  } else if (is_head(node)) {
+    // Outside Ray a head takes work only if the file says what it has to offer.
+    const Resources& written = cluster_.spec().node_types.at(type).resources;
+    const bool works = std::any_of(written.begin(), written.end(),
+                                   [](const auto& amount) { return amount.second > 0; });
+    if (works) unit.hosts.push_back({written, idle ? written : Resources(), offer.labels});
+  } else if (serves) {
+    unit.hosts.push_back({declared, idle || is_settling ? declared : Resources(), offer.labels});
+  } else if (!known.failure && state.failures == 0 && node.state != State::unreachable) {
+    unit.booting = true;
+    unit.hosts.push_back({declared, declared, offer.labels});
+  }
+}
+
+/// Why the node will never take work, if so. That SSH fails is no proof, unless it never worked.
+std::string Roster::fault(const Known& known, const Matching& matching) {
+  const Node& node = known.node;
+  Track& state = track(known);
+  const RayNode* in_ray = matching.ray_node(node);
+  const bool is_alive = in_ray && in_ray->alive;
+  if (known.failure && !is_alive && (state.is_new || state.setup_failures >= most_setup_tries)) {
+    return std::string("its setup failed: ") + known.failure->what();
+  }
+  // A manager mends its own nodes, and a node that is being set up has no Ray yet.
+  const bool should_be_alive = uses_ray_ && starts_ray(recipe_of(cluster_.spec(), node)) &&
+                               (is_ready(node) || known.failure) && !known.updating;
+  if (is_alive || !should_be_alive || !executor_.goal().knows_load) {
+    state.missed_since.reset();
+    return {};
+  }
+  if (in_ray && !state.is_new) return "Ray has died on it";
+  if (!state.missed_since) state.missed_since = Clock::now();
+  const bool is_overdue = Clock::now() - *state.missed_since > time_to_join_ray;
+  return is_overdue && !matching.has_strangers() ? "it has not joined Ray" : "";
+}
+
+/// What Ray finds on a worker outranks the file. A head may have been started with less.
+void Roster::learn(const Node& node, const RayNode& ray_node) {
+  auto& hosts = offers_.at(type_of(node)).hosts;
+  Resources& amounts = hosts[std::min<std::size_t>(node.host_index, hosts.size() - 1)];
+  for (const auto& [name, amount] : ray_node.total) {
+    if (name.starts_with("node:") || contains(name, "_group_")) continue;
+    if (name == "object_store_memory") continue;
+    if (is_head(node)) {
+      const bool is_standard = name == "CPU" || name == "GPU" || name == "memory";
+      if (is_standard) amounts.emplace(name, amount);
+    } else {
+      amounts[name] = amount;
+    }
+  }
+}
+
+void Roster::tend(bool retry) {
+  auto& all = executor_.observer().all();
+  std::erase_if(tracks_, [&](const auto& entry) {
+    const auto known = all.find(entry.first);
+    return known == all.end() ||
+           (!known->second.failure && !known->second.started && is_off(known->second.node));
+  });
+  for (auto& [instance, known] : all) tend_node(known, retry);
+
+  for (const auto& [type, offer] : offers_) {
+    Launcher::Standing& standing = executor_.launcher().standing(type);
+    Health& health = health_[type];
+    if (standing.error && !health.rests_until) {
+      rest(type, Error(*standing.error), back_off(++health.refusals, 10s, 5min));
+    }
+    if (retry && health.rests_until && Clock::now() >= *health.rests_until) {
+      health.rests_until.reset();
+      standing = {};
+    }
+  }
+  publish();
+}
+
+void Roster::tend_node(Known& known, bool retry) {
+  Track& state = track(known);
+  // From here on its loss is no fault of the launch, and nothing may withdraw it.
+  if (known.updated || (cluster_.can().self_setup && is_ready(known.node))) {
+    known.launched = known.started = false;
+  }
+  if (!known.failure && !known.removal_refused) {
+    if (is_ready(known.node) && known.probe && known.probe->error.empty() && !known.updating) {
+      state.failures = state.setup_failures = 0;
+    }
+    return;
+  }
+  if (!state.retry_at) {
+    state.retry_at = Clock::now() + back_off(++state.failures, 10s, 5min);
+    if (!known.failure) return;
+    state.setup_failures += !known.out_of_reach;
+    on_failure_(label_of(known.node) + ": " + known.failure->what());
+    if (is_off(known.node) && offers_.contains(type_of(known.node))) {
+      rest(type_of(known.node), *known.failure,
+           std::chrono::ceil<Duration>(*state.retry_at - Clock::now()));
+    }
+  } else if (retry && Clock::now() >= *state.retry_at) {
+    state.retry_at.reset();
+    known.failure.reset();
+    known.removal_refused = known.updated = false;
+  }
+}
+
+void Roster::give_up(const std::vector<Node>& hosts, const std::string& reason, bool at_fault) {
+  bool was_new = false;
+  for (const auto& node : hosts) {
+    Track& state = tracks_[instance_of(node)];
+    state.unwanted = reason;
+    was_new = was_new || state.is_new;
+  }
+  publish();
+  const std::string& type = type_of(hosts.front());
+  Health& health = health_[type];
+  // Nodes that fail together count once.
+  if (!at_fault || !was_new || health.rests_until) return;
+  const bool is_hopeless = ++health.bad_setups >= most_setup_tries && !health.has_worked;
+  rest(type, Error("a new node was removed, since " + reason),
+       is_hopeless ? std::nullopt : std::optional(back_off(health.bad_setups * 2, 1s, 30min)));
+}
+
+void Roster::rest(const std::string& type, const Error& why, std::optional<Duration> delay) {
+  executor_.launcher().standing(type).error = why;
+  health_[type].rests_until = delay ? Clock::now() + *delay : Clock::time_point::max();
+  const std::string message = fmt::format(
+      "launching no {} workers {}: {}", type,
+      delay ? fmt::format("for {:.0f} s", delay->count() / 1000.0) : "until the next `up`", why.what());
+  log::warning("{}", message);
+  on_failure_(message);
+}
+
+std::map<std::string, std::string> Roster::resting() {
+  std::map<std::string, std::string> types;
+  for (const auto& [type, offer] : offers_) {
+    const Launcher::Standing& standing = executor_.launcher().standing(type);
+    if (standing.error) {
+      types[type] = standing.error->what();
+    } else if (Clock::now() < standing.rests_until) {
+      types[type] = "its last launch was refused";
+    }
+  }
+  return types;
+}
+
+// By id, which a static host keeps when it is claimed again; so only while this instance lasts.
+void Roster::publish() {
+  auto& unwanted = executor_.goal().unwanted;
+  unwanted.clear();
+  for (const auto& [instance, known] : executor_.observer().all()) {
+    const std::string& reason = track(known).unwanted;
+    if (!reason.empty() && !known.removed) unwanted[known.node.id] = reason;
+  }
+}
+
+}  // namespace clusterhost::scale
