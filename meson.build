@@ -1,13 +1,23 @@
 project(
   'clusterhost',
   ['c', 'cpp'],
-  version: '0.1.0',
+  version: '1.0.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=release'],
+  default_options: [
+    'buildtype=release',
+    'c_std=c11',
+    'cpp_std=c++20',
+    'warning_level=2',
+    # Most of a file's time goes on its headers, so each target is compiled as one unit.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 # Designated initialisers name only the fields that differ from their defaults.
 add_project_arguments('-Wno-missing-field-initializers', language: ['c', 'cpp'])
+
+add_project_arguments('-DCLUSTERHOST_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 
 subdir('sdk')
 subdir('host')

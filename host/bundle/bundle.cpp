@@ -125,7 +125,7 @@ void require_our_architecture(const Node& node, const std::string& theirs) {
               "of the node's");
 }
 
-void upload(Transport& host, const File& file) {
+void send_file(Transport& host, const File& file) {
   const Fd source(open(file.source.c_str(), O_RDONLY | O_CLOEXEC));
   if (!source) throw system_failure("cannot read " + file.source.string());
   const std::string script =
@@ -161,13 +161,17 @@ ln -sfn bundles/{0}/bin bin || exit
                               contents.id);
 }
 
+Contents contents_for(Cluster& cluster, std::vector<Manifest> plugins) {
+  plugins.insert(plugins.begin(), cluster.provider().process().manifest());
+  return cluster.can().shares_computer ? linked_contents(plugins) : copied_contents(plugins);
+}
+
 }  // namespace
 
+std::string bundle_id(Cluster& cluster) { return contents_for(cluster, {}).id; }
+
 Bundle ship_bundle(Cluster& cluster, const Node& node, const std::vector<Manifest>& more_plugins) {
-  std::vector<Manifest> plugins{cluster.provider().process().manifest()};
-  plugins.insert(plugins.end(), more_plugins.begin(), more_plugins.end());
-  const Contents contents =
-      cluster.can().shares_computer ? linked_contents(plugins) : copied_contents(plugins);
+  const Contents contents = contents_for(cluster, more_plugins);
   const TransportPtr host = cluster.reach(node).host;
 
   const std::string answer =
@@ -195,7 +199,7 @@ touch bundles/{0}; [[ bin -ef bundles/{0}/bin ]] || ln -sfn bundles/{0}/bin bin;
     log::progress(label_of(node), fmt::format("sending clusterhost ({}, {:.1f} MB)",
                                               counted(missing.size(), "file"), bytes / 1e6));
   }
-  run_concurrently(missing.size(), 4, [&](std::size_t i) { upload(*host, missing[i]); });
+  run_concurrently(missing.size(), 4, [&](std::size_t i) { send_file(*host, missing[i]); });
   host->check("install clusterhost on " + label_of(node), run_input,
               enter_store + assemble_script(contents) + remove_unused + '\0');
   log::finish(label_of(node));

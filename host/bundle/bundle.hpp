@@ -13,8 +13,8 @@ struct Bundle {
   fs::path program() const { return dir / "bin/clusterhost"; }
 };
 
-/// Relative to a node's home: the program of the bundle that was last shipped there, for people.
-inline constexpr const char* bundled_program = ".clusterhost/bin/clusterhost";
+/// Changes when, and only when, `ship_bundle` would ship something else.
+std::string bundle_id(Cluster& cluster);
 
 /// Puts this program, the cluster's plugin and `more_plugins` on the node, outside any container.
 /// Only files that the node lacks are sent, and a bundle appears whole or not at all. A node that

@@ -1,1 +1,1 @@
-host_sources += files('bundle.cpp', 'service.cpp')
+layer_sources = files('bundle.cpp', 'credentials.cpp', 'service.cpp')

@@ -27,6 +27,15 @@ void check_version(ClusterFile& file, const Manifest& plugin) {
   }
 }
 
+void take_head_environment(const OnHead& on_head) {
+  setenv("CLUSTERHOST_NODE_ID", on_head.node.c_str(), 1);
+  for (const auto& [name, value] : on_head.environment) {
+    const std::string full =
+        value.starts_with("~/") ? home_dir().string() + value.substr(1) : value;
+    setenv(name.c_str(), full.c_str(), 1);
+  }
+}
+
 sdk::Problem unknown_type(const std::string& type, const Strings& known) {
   std::string hint = suggestion(type, known);
   if (type == "external")
@@ -158,6 +167,7 @@ std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file
   check_version(file, plugin->manifest);
   if (!file.resolved.is_object()) return nullptr;
 
+  if (file.spec.on_head) take_head_environment(*file.spec.on_head);
   const Strings forget = call.all("forget-host-key");
   auto cluster = std::make_unique<Cluster>(
       file, plugin->manifest,

@@ -40,7 +40,7 @@ struct Subcommand {
   Strings aliases;
   /// Such as "FILE [SRC DST]" or "FILE TYPE=N...", from which the allowed count is taken.
   std::string arguments;
-  std::string summary;
+  std::string summary;  ///< Empty for a command that is not for people.
   std::string details;
   Flags flags;
   std::function<int(const Invocation&)> run;
@@ -51,11 +51,15 @@ using Subcommands = std::vector<Subcommand>;
 Subcommands validate_commands();
 Subcommands up_commands();
 Subcommands down_commands();
+Subcommands autoscale_commands();
 Subcommands status_commands();
 Subcommands exec_commands();
 Subcommands rsync_commands();
 Subcommands ssh_config_commands();
+Subcommands jobs_commands();
+Subcommands controller_commands();
 Subcommands plugin_commands();
+Subcommands manual_commands();
 
 /// Parses the command line, runs the command, and reports what it throws.
 int run(const Strings& words);

@@ -13,7 +13,7 @@ namespace {
 
 using jobs::Job;
 
-int status(const Invocation& call) {
+int controller_status(const Invocation& call) {
   const auto controller = find_controller(call);
   const auto head = controller->head();
   if (!head) {
@@ -55,7 +55,7 @@ void require_idle(const std::vector<Job>& jobs) {
               "wait for them, or run `clusterhost jobs cancel --all`");
 }
 
-int down(const Invocation& call) {
+int controller_down(const Invocation& call) {
   const auto controller = find_controller(call);
   const auto head = controller->head();
   if (head) {
@@ -94,6 +94,7 @@ int down(const Invocation& call) {
 int work(const Invocation& call) {
   const std::string& verb = call.arguments.at(0);
   const jobs::Layout layout{call.arguments.at(1)};
+  log::configure({.timestamps = true});
   if (verb == "serve") jobs::serve(layout);
   if (verb == "run") {
     jobs::run_job(layout, std::stoi(call.arguments.at(2)));
@@ -124,7 +125,7 @@ Subcommands controller_commands() {
        .summary = "Show the machine that supervises jobs",
        .details = "Leaves a stopped controller stopped.",
        .flags = {provider_flag()},
-       .run = status},
+       .run = controller_status},
       {.name = "controller down",
        .summary = "Remove that machine, with the jobs' history",
        .details = "Asks first, and refuses while jobs are active. A stopped controller is started "
@@ -132,7 +133,7 @@ Subcommands controller_commands() {
        .flags = {yes_flag(),
                  {"force", 0, "", "Remove it even if it cannot be asked about its jobs"},
                  provider_flag()},
-       .run = down},
+       .run = controller_down},
       {.name = jobs::controller_command, .arguments = "VERB DIR [ARGUMENT]", .run = work}};
 }
 

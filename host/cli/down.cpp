@@ -1,5 +1,6 @@
 #include "cli/down.hpp"
 
+#include "scale/control.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::cli {
@@ -48,7 +49,9 @@ int down(const Invocation& call) {
 }  // namespace
 
 TeardownResult take_down(Cluster& cluster, const TeardownOptions& options) {
-  TeardownResult result = tear_down(cluster, options);
+  TeardownResult result = tear_down(cluster, options, [&](const Node& head) {
+    scale::stop_autoscaler(cluster, head, !options.workers_only);
+  });
   if (!result.stopped.empty()) {
     log::warning("left stopped: {}\ntheir disks still cost money; `down --purge` terminates them",
                  join(result.stopped, ", "));

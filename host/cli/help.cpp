@@ -44,7 +44,8 @@ const Subcommands& all_commands() {
     Subcommands all;
     for (const auto& some :
          {validate_commands(), up_commands(), down_commands(), status_commands(), exec_commands(),
-          rsync_commands(), ssh_config_commands(), plugin_commands()}) {
+          rsync_commands(), ssh_config_commands(), autoscale_commands(), jobs_commands(),
+          controller_commands(), plugin_commands(), manual_commands()}) {
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;
@@ -75,7 +76,8 @@ std::string overview(const std::string& group_name) {
       "clusterhost brings a cluster to the state that a Ray cluster file describes.\n\n"
       "Usage: clusterhost COMMAND [ARGUMENTS] [FLAGS]\n\nCommands:\n";
   for (const auto& command : group_name.empty() ? all_commands() : group(group_name)) {
-    text += row(command.name + " " + command.arguments, command.summary);
+    if (!command.summary.empty())
+      text += row(command.name + " " + command.arguments, command.summary);
   }
   return text + "\nFlags of every command:\n" + flag_rows(global_flags()) +
          "\nSee `clusterhost COMMAND --help` for more. The exit status is 0 when done, 1 on a "

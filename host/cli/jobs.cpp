@@ -103,11 +103,7 @@ int launch(const Invocation& call) {
                     .cluster = wishes.job_prefix() + random_token().substr(0, 8),
                     .command = words.size() == 1 ? words.front() : shell_join(words),
                     .max_restarts = call.number("max-restarts").value_or(0)};
-  // Read once, so that what is checked is what is sent, and a pipe will do.
-  const auto text = read_file(path);
-  if (!text) throw UsageError(system_failure("cannot read " + path).what());
-  order.file = to_base64(*text);
-  ClusterFile file = parse_cluster_file(*text, path, {order.cluster});
+  ClusterFile file = read_cluster_file(path, {order.cluster});
   const auto cluster = open_provider(call, file, false);
   report_diagnostics(file);
   check_job(*cluster, order);
@@ -162,7 +158,7 @@ int queue(const Invocation& call) {
   return 0;
 }
 
-int logs(const Invocation& call) {
+int job_logs(const Invocation& call) {
   const int id = job_id(call);
   return show_log(call, *visit_controller(call), id, call.has("follow"));
 }
@@ -231,7 +227,7 @@ Subcommands jobs_commands() {
        .flags = {{"follow", 'f', "", "Go on until the job ends, and exit with its status"},
                  {"controller", 0, "", "Show what the controller did for the job instead"},
                  provider_flag()},
-       .run = logs},
+       .run = job_logs},
       {.name = "jobs cancel",
        .arguments = "[ID]",
        .summary = "End a job, and remove its cluster",

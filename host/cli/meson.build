@@ -1,9 +1,13 @@
-host_sources += files(
+layer_sources = files(
+  'autoscale.cpp',
   'cluster_access.cpp',
   'command.cpp',
+  'controller.cpp',
   'down.cpp',
   'exec.cpp',
   'help.cpp',
+  'jobs.cpp',
+  'manual.cpp',
   'output.cpp',
   'plugin.cpp',
   'plugin_check.cpp',

@@ -1,6 +1,8 @@
 // Commands that only look.
 #include "cli/cluster_access.hpp"
 #include "cluster/steps.hpp"
+#include "scale/control.hpp"
+#include "scale/report.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::cli {
@@ -8,13 +10,26 @@ namespace {
 
 using sdk::AddressKind;
 
-int status(const Invocation& call) {
+std::string describe_autoscaler(const Json& status) {
+  if (status.is_null()) return "";
+  if (status["alive"].is_null()) {
+    return fmt::format("\nThe autoscaler cannot be asked: {}\n",
+                       status["error"].get<std::string>());
+  }
+  if (status["alive"] == false) return "\nThe autoscaler is not running; `up` starts it.\n";
+  if (status["report_age_s"].is_null()) return "\nThe autoscaler is starting.\n";
+  return fmt::format("\nThe autoscaler is running, and reported {} s ago.\n{}",
+                     status["report_age_s"].get<long>(), scale::describe_report(status));
+}
+
+int show_status(const Invocation& call) {
   const auto cluster = open_cluster(call);
   cluster->list();
   cluster->add_addresses(AddressKind::internal);
   if (cluster->address_kind(Node{}) == AddressKind::external)
     cluster->add_addresses(AddressKind::external);
-  const Json document = status_json(*cluster);
+  Json document = status_json(*cluster);
+  document["autoscaler"] = scale::autoscaler_status(*cluster);
   if (call.has("json")) {
     print_json(document);
   } else if (cluster->nodes().empty()) {
@@ -29,7 +44,7 @@ int status(const Invocation& call) {
         rows.back().push_back(node[field].is_null() ? "-" : node[field].get<std::string>());
       }
     }
-    print(table(rows));
+    print(table(rows) + printable(describe_autoscaler(document["autoscaler"])));
     for (const auto& node : cluster->nodes()) {
       if (!node.reason.empty()) log::info("{}: {}", label_of(node), node.reason);
     }
@@ -124,10 +139,10 @@ Subcommands status_commands() {
   return {
       {.name = "status",
        .arguments = "FILE",
-       .summary = "List the cluster's nodes",
+       .summary = "Show the cluster's nodes, and what its autoscaler sees",
        .details = "The status up-to-date means that a node is ready.",
        .flags = file_flags(),
-       .run = status},
+       .run = show_status},
       {.name = "get-head-ip",
        .aliases = {"get_head_ip"},
        .arguments = "FILE",

@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include "cluster/executor.hpp"
+#include "scale/control.hpp"
+#include "scale/source.hpp"
 #include "support/log.hpp"
+#include "support/on_exit.hpp"
 
 namespace clusterhost::cli {
 namespace {
@@ -28,7 +31,7 @@ Goal goal_of(const Invocation& call, Cluster& cluster) {
 }
 
 /// Launches that differ in nothing share a row.
-std::string describe(const std::vector<Action>& actions) {
+std::string action_table(const std::vector<Action>& actions) {
   std::vector<Strings> rows;
   for (auto action = actions.begin(); action != actions.end();) {
     const auto next = std::find_if(action + 1, actions.end(), [&](const Action& other) {
@@ -47,7 +50,7 @@ std::string describe(const std::vector<Action>& actions) {
 
 void show_and_confirm(const Invocation& call, const std::string& heading,
                       const std::vector<Action>& actions, const Strings& warnings = {}) {
-  std::string rows = describe(actions);
+  std::string rows = action_table(actions);
   rows.pop_back();
   log::info("{}\n{}", heading, rows);
   for (const auto& warning : warnings) log::warning("{}", warning);
@@ -58,7 +61,8 @@ void show_and_confirm(const Invocation& call, const std::string& heading,
           loses_head ? "This terminates the head and all that runs on it. Go ahead?" : "Go ahead?");
 }
 
-Executor::Options options_of(const Invocation& call, const char* purpose) {
+Executor::Options options_of(const Invocation& call, Cluster& cluster, const char* purpose,
+                             std::function<void()> on_locked) {
   call.exclusive({"use-login-shells", "use-normal-shells"});
   return {.purpose = purpose,
           .lock_patience = lock_patience(call),
@@ -67,9 +71,12 @@ Executor::Options options_of(const Invocation& call, const char* purpose) {
           .shell = {.login = !call.has("use-normal-shells"),
                     .usage_stats = environment("RAY_USAGE_STATS_ENABLED") == "1" &&
                                    !call.has("disable-usage-stats")},
-          .confirm = [&call](const std::vector<Action>& actions) {
-            show_and_confirm(call, "The cluster has changed, and now also needs:", actions);
-          }};
+          .confirm =
+              [&call](const std::vector<Action>& actions) {
+                show_and_confirm(call, "The cluster has changed, and now also needs:", actions);
+              },
+          .on_locked = std::move(on_locked),
+          .idle_seconds = [&cluster] { return scale::idle_seconds(cluster); }};
 }
 
 /// False if there was nothing to do.
@@ -126,15 +133,47 @@ void summarize(const Invocation& call, Cluster& cluster, bool changed) {
                               counted(workers, "worker"))));
 }
 
+/// False if there was nothing to do.
 bool converge(const Invocation& call, Cluster& cluster) {
-  Executor executor(cluster, goal_of(call, cluster), options_of(call, "up"));
-  if (apply(call, cluster, executor)) return true;
+  bool is_suspended = false;
+  Executor executor(cluster, goal_of(call, cluster), options_of(call, cluster, "up", [&] {
+                      is_suspended = scale::suspend_autoscaler(cluster) || is_suspended;
+                    }));
+  const auto deploy = [&](bool is_approved) {
+    const bool changed = scale::deploy_autoscaler(
+        cluster, executor,
+        {!call.has("no-autoscaler"), !call.has("use-normal-shells"), [&](const auto& question) {
+           if (!is_approved) confirm(call, question);
+         }});
+    is_suspended = false;
+    return changed;
+  };
+  const OnExit at_end([&] {
+    if (is_suspended) log::warning("the autoscaler stays stopped until an `up` finishes");
+  });
+
+  bool changed = false;
+  try {
+    changed = apply(call, cluster, executor);
+  } catch (const Error&) {
+    // Some failed workers must not leave all the others without their autoscaler.
+    try {
+      if (is_suspended && executor.is_head_ready()) deploy(true);
+    } catch (const Error& error) {
+      log::write(log::Level::error, error.describe());
+    }
+    throw;
+  }
+  if (changed && call.has("no-wait")) {
+    is_suspended = false;  // The process in the background sees to it.
+    return true;
+  }
   // A host that was added as a spare needs no action, but has to trust the head.
   if (const auto key = executor.cluster_key();
-      !key.empty() && (call.has("yes") || isatty(STDIN_FILENO))) {
+      !changed && !key.empty() && (call.has("yes") || isatty(STDIN_FILENO))) {
     cluster.provider().authorize(key);
   }
-  return false;
+  return deploy(changed) || changed;
 }
 
 int up(const Invocation& call) {
@@ -157,7 +196,7 @@ int up(const Invocation& call) {
 
 int plan(const Invocation& call) {
   const auto cluster = open_cluster(call);
-  Executor executor(*cluster, goal_of(call, *cluster), {});
+  Executor executor(*cluster, goal_of(call, *cluster), options_of(call, *cluster, "plan", {}));
   const Plan plan = executor.plan();
   for (const auto& warning : executor.preview(plan)) log::warning("{}", warning);
   for (const auto& node : cluster->nodes()) {
@@ -176,7 +215,7 @@ int plan(const Invocation& call) {
     }
     print_json({{"actions", actions}});
   } else {
-    print(plan.actions.empty() ? "Nothing to do.\n" : describe(plan.actions));
+    print(plan.actions.empty() ? "Nothing to do.\n" : action_table(plan.actions));
   }
   return call.has("detailed-exitcode") && !plan.actions.empty() ? 3 : 0;
 }
@@ -200,7 +239,7 @@ std::pair<std::string, int> read_count(const ClusterSpec& spec, const std::strin
   return {name, count};
 }
 
-int scale(const Invocation& call) {
+int set_counts(const Invocation& call) {
   const auto cluster = open_cluster(call);
   const ClusterSpec& spec = cluster->spec();
   Goal goal = goal_of(call, *cluster);
@@ -225,8 +264,14 @@ int scale(const Invocation& call) {
   }
   if (!cluster->head()) throw Error("the cluster has no head", "start it with `clusterhost up`");
 
-  Executor executor(*cluster, std::move(goal), options_of(call, "scale"));
-  summarize(call, *cluster, apply(call, *cluster, executor));
+  std::map<std::string, int> floors;
+  for (const auto& [type, count] : goal.counts) floors[type] = count.least;
+  Executor executor(*cluster, std::move(goal), options_of(call, *cluster, "scale", [&] {
+    scale::set_floors(*cluster, floors);
+  }));
+  const bool changed = apply(call, *cluster, executor);
+  if (!changed && scale::has_had_autoscaler(*cluster)) executor.lock();
+  summarize(call, *cluster, changed);
   return 0;
 }
 
@@ -255,6 +300,7 @@ Subcommands up_commands() {
            Flags{yes_flag()} + goal_flags() +
            Flags{
                {"no-wait", 0, "", "Return when the head is ready; workers go on in the background"},
+               {"no-autoscaler", 0, "", "Run no autoscaler on the head, and stop one that runs"},
                lock_timeout_flag(),
                {"use-normal-shells", 0, "", "Run commands without the user's start-up files"},
                {"use-login-shells"},
@@ -268,7 +314,7 @@ Subcommands up_commands() {
        .details =
            "Within the file's limits. Workers that are not ready or are idle are removed first.",
        .flags = Flags{yes_flag(), lock_timeout_flag()} + file_flags(),
-       .run = scale},
+       .run = set_counts},
   };
 }
 

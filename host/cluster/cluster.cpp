@@ -37,12 +37,16 @@ sdk::Cluster describe_cluster(const ClusterFile& file, const Manifest& plugin) {
 
 Cluster::Cluster(const ClusterFile& file, const Manifest& plugin, const Options& options)
     : spec_(file.spec),
+      resolved_(file.resolved),
       options_(options),
       // One name may serve several regions or sets of hosts.
-      local_dir_(state_dir() / "clusters" / slug(spec_.name + " " + spec_.provider.dump())),
+      local_dir_(spec_.on_head
+                     ? home_dir() / relative_node_dir({.id = spec_.on_head->node})
+                     : state_dir() / "clusters" / slug(spec_.name + " " + spec_.provider.dump())),
       ssh_(spec_.auth, options.forget_host_keys),
-      provider_(plugin, describe_cluster(file, plugin),
-                [this](const auto& commands) { return ssh_.run_ssh(commands); }),
+      provider_(
+          plugin, describe_cluster(file, plugin),
+          [this](const auto& commands) { return ssh_.run_ssh(commands); }, options.provider),
       inventory_(provider_, spec_.name, local_dir_ / "launches") {
   if (can().public_keys && fs::exists(generated_key())) ssh_.set_default_key(generated_key());
 }
@@ -103,7 +107,7 @@ void Cluster::add_addresses(AddressKind kind) {
 
 AddressKind Cluster::address_kind(const Node& node) const {
   if (options_.address_kind) return *options_.address_kind;
-  const bool internal = !can().external_addresses ||
+  const bool internal = !can().external_addresses || spec_.on_head ||
                         (spec_.use_internal_ips && !(is_head(node) && spec_.use_external_head_ip));
   return internal ? AddressKind::internal : AddressKind::external;
 }
@@ -125,14 +129,24 @@ sdk::Access Cluster::access(const Node& node) {
   return access_.at(key(node));
 }
 
+// The address tells, since a worker that shares the head's home has the head's file too.
+bool Cluster::is_here(const Node& node) const {
+  return spec_.on_head && spec_.on_head->node == node.id && !can().shares_computer &&
+         is_own_address(node.internal_ip);
+}
+
 Route Cluster::reach(const Node& node) {
+  if (options_.transport) return {options_.transport(node)};
   sdk::Access way = access(node);
   Route route;
-  if (!way.argv.empty()) {
+  if (is_here(node)) {
+    route.host = argv_transport({"env"}, {});
+  } else if (!way.argv.empty()) {
     route.host = argv_transport(way.argv, way.terminal_argv);
   } else {
     SshPool::Gateway gateway;
-    if (const auto leader = head(); leader && !is_head(node) && leader->state == State::running) {
+    if (const auto leader = head();
+        leader && !is_head(node) && leader->state == State::running && !spec_.on_head) {
       gateway.connect = [this, leader] { return reach(*leader).host; };
     }
     if (way.ssh.host.empty()) {

@@ -10,7 +10,7 @@ namespace clusterhost {
 /// A way to a node.
 struct Route {
   TransportPtr host;     ///< To the machine itself, outside any container.
-  SshConnectionPtr ssh;  ///< Null if the provider gave an argv.
+  SshConnectionPtr ssh;  ///< Null if the provider gave an argv, or the node is this computer.
 };
 
 /// A cluster file joined to its provider: which nodes there are, and how to reach them.
@@ -20,6 +20,9 @@ class Cluster {
     std::set<NodeId> forget_host_keys;
     /// The kind of address to connect to, in place of the file's choice.
     std::optional<sdk::AddressKind> address_kind;
+    /// A simulation's stand-ins for the plugin and for the ways to the nodes.
+    ProviderClient::StandIn provider;
+    std::function<TransportPtr(const Node&)> transport;
   };
 
   /// Opens the provider, which touches no network.
@@ -31,6 +34,8 @@ class Cluster {
   void load_managed_types();
 
   const ClusterSpec& spec() const { return spec_; }
+  /// See ClusterFile::resolved.
+  const Json& resolved() const { return resolved_; }
   ProviderClient& provider() { return provider_; }
   const sdk::Capabilities& can() const { return provider_.can(); }
   Inventory& inventory() { return inventory_; }
@@ -69,11 +74,13 @@ class Cluster {
   int group_size(const std::string& type);
 
  private:
+  bool is_here(const Node& node) const;
   sdk::Access access(const Node& node);
   std::string fingerprint(const Node& node, const std::string& alias);
   const sdk::MachineType& machine(const std::string& type);
 
   ClusterSpec spec_;
+  Json resolved_;
   Options options_;
   fs::path local_dir_;
   SshPool ssh_;

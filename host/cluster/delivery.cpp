@@ -48,6 +48,14 @@ void Delivery::send_mount(const Node& node, const Mount& mount, bool compare_con
   }
 }
 
+fs::path Delivery::staged_path(const ClusterSpec& spec, const Mount& mount) {
+  const Transfer transfer =
+      mount_transfer(mount, host_path(spec, spec.head, mount), spec.sync_rules);
+  const fs::path own = plain_remote_path(transfer.remote);
+  return fs::path("relay") / slug(mount.target) /
+         (own.has_filename() ? own.filename() : fs::path(transfer.local).filename());
+}
+
 // The head's commands may change its own copy, so workers get one that is kept apart. rsync fills
 // that from the head's copy, and sends only what differs.
 std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
@@ -58,9 +66,9 @@ std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
   Transfer transfer = mount_transfer(mount, host_path(spec, spec.head, mount), spec.sync_rules);
 
   const fs::path own = plain_remote_path(transfer.remote);
-  const fs::path stage = fs::path(cluster_.relative_node_dir(head)) / "relay" / slug(mount.target);
-  const fs::path name = own.has_filename() ? own.filename() : fs::path(transfer.local).filename();
-  transfer.remote = stage / name;
+  const fs::path staged = staged_path(spec, mount);
+  transfer.remote = cluster_.relative_node_dir(head) / staged;
+  const fs::path stage = fs::path(transfer.remote).parent_path();
   transfer.options = {
       "--checksum", "--delete", "--delete-excluded",
       "--copy-dest=" + (fs::path(".").lexically_relative(stage) / own.parent_path()).string()};
@@ -68,7 +76,7 @@ std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
   compress_if_far(transfer, head, route);
   upload(*route.host, transfer);
   log::finish(label_of(head));
-  return staged_[mount.target] = fs::path("relay") / slug(mount.target) / name;
+  return staged_[mount.target] = staged;
 }
 
 void Delivery::pass_on(const Node& head, const SshConnection& worker, const std::string& staged,

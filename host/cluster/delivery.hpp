@@ -18,8 +18,12 @@ class Delivery {
   /// Fetches the files from the head once for each `stamp`, and skips those that it lacks.
   void send_synced_files(const Node& worker, const std::string& stamp);
 
- private:
+  /// Puts a copy of the mount on the head, for workers, and returns its `staged_path`.
   std::string stage_on_head(const Node& head, const Mount& mount);
+  /// Relative to the head's directory of records.
+  static fs::path staged_path(const ClusterSpec& spec, const Mount& mount);
+
+ private:
   void pass_on(const Node& head, const SshConnection& worker, const std::string& staged,
                const Transfer& transfer);
 

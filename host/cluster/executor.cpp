@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cluster/head.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -32,11 +31,7 @@ Executor::Executor(Cluster& cluster, Goal goal, Options options)
       context_{cluster, goal_, options_.shell, tags_, delivery_, gate_, slots_},
       observer_(cluster, goal_) {
   observer_.on_vanished = [this](const Known& known) { on_vanished(known); };
-  observer_.idle_seconds = [this] {
-    const auto head = cluster_.head();
-    const bool has_ray = starts_ray(goal_.spec.head) && head && is_ready(*head);
-    return has_ray ? ray_idle_seconds(cluster_, *head) : std::map<NodeId, double>();
-  };
+  observer_.idle_seconds = options_.idle_seconds;
 }
 
 // All at once, so that their clean-ups overlap.
@@ -79,14 +74,14 @@ bool Executor::round() {
   if (!locking_.running()) locking_.join();
   if (!launches_.running()) launches_.join();
   if (lock_ && lock_->wanted()) throw Yielded{};
-  if (lock_ && !lock_->lost().empty()) {
+  if (has_lost_lock()) {
     throw Error("lost the lock on the head: " + lock_->lost(), "run the command again");
   }
   if (std::exchange(lock_is_new_, false)) observer_.distrust_probes();
 
   // What finishes while we look is not in what we see, so it is judged in the next round.
   const auto launching = launching_;
-  const bool was_quiet = updates_ == 0 && launching.empty() && !locking_.running();
+  const bool was_quiet = !is_busy();
   const Plan plan = observer_.plan();
   if (!head_loss_.empty()) withdraw(head_loss_);
   check_rivals(plan);
@@ -109,11 +104,11 @@ bool Executor::round() {
   if (!waiting_ || updates_ > 0) waiting_since_.reset();
   if (waiting_ && !waiting_since_) waiting_since_ = Clock::now();
   if (waiting_ && Clock::now() - *waiting_since_ > goal_.spec.boot_timeout + 1min) {
+    waiting_since_.reset();
     throw Error("the provider has not finished what it was asked to do",
                 "see `clusterhost status`, and run the command again");
   }
-  return was_quiet && !waiting_ && !woken_ && updates_ == 0 && launching_.empty() &&
-         !locking_.running();
+  return was_quiet && !waiting_ && !woken_ && !is_busy();
 }
 
 void Executor::pause(Duration most) {
@@ -145,6 +140,7 @@ bool Executor::remove(const Plan& plan) {
       launcher_.note_loss(action.type, action.reason, plan.workers.at(action.type));
     }
     if (!known.launched && !approved_.contains(action.node)) unapproved.push_back(action);
+    if (options_.in_background) log::info("removing {}: {}", label_of(known.node), action.reason);
     removals.push_back({known.node, action.keeps_disk});
   }
   if (removals.empty()) return false;
@@ -319,6 +315,7 @@ void Executor::run_update(Known& known) {
 
 void Executor::fail(Known& known, const Error& error) {
   known.failure = error;
+  known.out_of_reach = dynamic_cast<const ConnectionError*>(&error) != nullptr;
   known.probe.reset();
   log::finish(label_of(known.node));
   log::write(log::Level::error, label_of(known.node) + ": " + error.describe());

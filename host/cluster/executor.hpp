@@ -22,6 +22,10 @@ class Executor {
     ShellOptions shell;
     /// Asked about removals that come up after `approve`. It throws to refuse.
     std::function<void(const std::vector<Action>&)> confirm;
+    /// Called each time that the cluster has been locked, before anything is changed.
+    std::function<void()> on_locked;
+    /// How long each node has had no work. Asked only when that decides which are removed.
+    std::function<std::map<NodeId, double>()> idle_seconds;
   };
 
   /// Thrown in the background when a client wants the cluster.
@@ -45,9 +49,23 @@ class Executor {
   bool round();
   /// Waits until another round is worth while, or for `most`.
   void pause(Duration most);
+  /// Ends a pause.
+  void wake();
+  /// Returns once the cluster is locked. It must have a running head.
+  void lock();
   /// Lets go of the cluster. The next round that needs it locks it again.
   void unlock();
 
+  bool is_head_ready() const { return gate_.stage == HeadGate::Stage::ready; }
+  bool is_launching() const { return !launching_.empty(); }
+  bool is_busy() const { return updates_ > 0 || is_launching() || locking_.running(); }
+  bool has_lost_lock() const { return lock_ && !lock_->lost().empty(); }
+  /// Waits for the answers to the launches that have been sent.
+  void settle_launches() { launches_.join(); }
+  /// What has gone wrong in removals since the last call.
+  Strings take_problems() { return std::exchange(problems_, {}); }
+
+  Delivery& delivery() { return delivery_; }
   Goal& goal() { return goal_; }
   Observer& observer() { return observer_; }
   Launcher& launcher() { return launcher_; }
@@ -73,7 +91,6 @@ class Executor {
 
   void fail(Known& known, const Error& error);
   void on_vanished(const Known& known);
-  void wake();
 
   Clock::time_point boot_deadline(const Known& known) const;
 
@@ -97,6 +114,7 @@ class Executor {
 
   std::optional<HeadLock> lock_;
   std::string locked_head_;
+  bool has_turn_ = false;  ///< In place of the lock, where a manager takes one request at a time.
   bool lock_is_new_ = false;
   bool lock_is_contended_ = false;
   bool head_is_out_of_reach_ = false;

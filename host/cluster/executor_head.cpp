@@ -13,7 +13,10 @@ using Stage = HeadGate::Stage;
 
 /// Works towards holding the head. True if the plan may be acted on in this round.
 bool Executor::take_head(const Plan& plan) {
-  if (goal_.can.desired_state) return true;
+  if (goal_.can.desired_state) {
+    lock();
+    return true;
+  }
   Known* head = plan.head ? observer_.find(*plan.head) : nullptr;
   const Action* action =
       plan.actions.front().head && plan.actions.front().node == plan.head.value_or("")
@@ -91,6 +94,7 @@ void Executor::lock_head(Known& head, bool for_removal) {
                                       .on_change = [this] { wake(); }});
       lock_is_new_ = true;
       locked_head_ = instance_of(node);
+      if (options_.on_locked) options_.on_locked();
       if (goal_.can.self_setup) return;
       gate_.cluster_key = equip_head(cluster_, node);
       if (for_removal || gate_.cluster_key.empty()) return;
@@ -107,10 +111,25 @@ void Executor::lock_head(Known& head, bool for_removal) {
   });
 }
 
+void Executor::lock() {
+  if (goal_.can.desired_state) {
+    if (!std::exchange(has_turn_, true) && options_.on_locked) options_.on_locked();
+    return;
+  }
+  if (!lock_ && !locking_.running()) {
+    const auto head = cluster_.head();
+    Known* known = head && head->state == State::running ? observer_.find(head->id) : nullptr;
+    if (!known) throw Error("the cluster has no running head", "run `clusterhost up`");
+    lock_head(*known, false);
+  }
+  locking_.join();
+  if (std::exchange(lock_is_new_, false)) observer_.distrust_probes();
+}
+
 void Executor::unlock() {
   lock_.reset();
   locked_head_.clear();
-  lock_is_contended_ = head_is_out_of_reach_ = false;
+  has_turn_ = lock_is_contended_ = head_is_out_of_reach_ = false;
   gate_.cluster_key.clear();
   gate_.advance(Stage::unknown);
 }

@@ -23,6 +23,8 @@ struct Goal {
   std::map<std::string, Count> counts;
   /// Workers to remove, with the reasons.
   std::map<NodeId, std::string> unwanted;
+  /// False while it is not known what the workers are doing, and so nothing may be removed.
+  bool knows_load = true;
   /// Leave the head as it is.
   bool workers_only = false;
   /// If there are any, leave workers of other types as they are.

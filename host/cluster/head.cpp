@@ -3,10 +3,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "cluster/container.hpp"
-#include "cluster/shell.hpp"
 #include "support/digest.hpp"
-#include "support/json.hpp"
-#include "support/log.hpp"
 
 namespace clusterhost {
 namespace {
@@ -90,7 +87,9 @@ std::string equip_head(Cluster& cluster, const Node& head) {
                  fmt::format(R"({}printf '%s\n' {} >"$config.$$" && mv "$config.$$" "$config")",
                              end_autoscaler_script, shell_quote(config)));
   const Route route = cluster.reach(head);
-  if (route.ssh) {
+  const bool has_ssh =
+      route.ssh || (cluster.spec().on_head && !cluster.spec().auth.private_key.empty());
+  if (has_ssh) {
     // The key belongs to one life of the head. Its comment is the same for all, to find its line
     // by.
     script += fmt::format(R"sh(cd {} || exit
@@ -104,7 +103,7 @@ echo; cat cluster_key.pub)sh",
                           fmt::arg("instance", shell_quote(instance_of(head))));
   }
   const Strings lines = split(route.host->check("equip the head", run_input, script + '\0'), '\n');
-  return route.ssh && !lines.empty() ? lines.back() : "";
+  return has_ssh && !lines.empty() ? lines.back() : "";
 }
 
 std::string authorize_script(const std::string& key) {
@@ -112,29 +111,6 @@ std::string authorize_script(const std::string& key) {
 grep -qsxF -e "$key" "$file" && exit
 {{ grep -vsF -e " ${{key##* }}" "$file"; echo "$key"; }} >"$file.clusterhost" && mv "$file.clusterhost" "$file")sh",
                      shell_quote(key));
-}
-
-std::map<NodeId, double> ray_idle_seconds(Cluster& cluster, const Node& head) {
-  constexpr const char* program = R"py(
-import json
-from ray._private.services import canonicalize_bootstrap_address_or_die as find
-from ray._raylet import GcsClient
-from ray.core.generated.autoscaler_pb2 import GetClusterResourceStateReply as Reply
-reply = Reply.FromString(GcsClient(address=find(None)).get_cluster_resource_state())
-nodes = reply.cluster_resource_state.node_states
-print(json.dumps({n.instance_id: n.idle_duration_ms / 1000 for n in nodes if n.status == 3}))
-)py";
-  try {
-    // Ray's own script names the Python that has Ray.
-    const std::string command =
-        R"sh(python=$(dirname "$(command -v ray)")/python; [[ -x $python ]] || python=python3; "$python" -)sh";
-    const Strings lines =
-        split(cluster.workplace(head)->check("ask Ray", user_shell(command, {}), program), '\n');
-    return parse_object(lines.empty() ? "" : lines.back(), "Ray's answer");
-  } catch (const std::exception& error) {
-    log::warning("cannot tell which workers are idle: {}", error.what());
-    return {};
-  }
 }
 
 }  // namespace clusterhost

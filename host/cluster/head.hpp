@@ -16,7 +16,4 @@ std::string equip_head(Cluster& cluster, const Node& head);
 /// Bash that makes `key` the cluster's only line in ~/.ssh/authorized_keys.
 std::string authorize_script(const std::string& key);
 
-/// How long each Ray node has had no work, by node id. Nothing if Ray cannot be asked.
-std::map<NodeId, double> ray_idle_seconds(Cluster& cluster, const Node& head);
-
 }  // namespace clusterhost

@@ -4,6 +4,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "support/digest.hpp"
+#include "support/json.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost {
@@ -15,6 +16,10 @@ constexpr int journal_version = 1;
 // more, and its own retry hints end the wait sooner.
 constexpr std::time_t grace = 30;
 constexpr std::time_t grace_with_find = 300;
+
+fs::path journal_file(const fs::path& dir, const std::string& token) {
+  return dir / fs::path(token + ".json").filename();
+}
 
 }  // namespace
 
@@ -45,7 +50,7 @@ std::vector<Inventory::Entry> Inventory::load() const {
 }
 
 void Inventory::save(const Entry& entry) const {
-  const fs::path file = dir_ / (entry.request.token + ".json");
+  const fs::path file = journal_file(dir_, entry.request.token);
   if (entry.answered && entry.nodes.empty()) {
     std::error_code absent;
     fs::remove(file, absent);
@@ -155,6 +160,11 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());
   save({request, time(nullptr), true, launched.nodes});
   return launched;
+}
+
+void Inventory::adopt(std::string_view entry) {
+  const std::string token = parse_object(entry, "the head's journal").at("request").at("token");
+  write_file(journal_file(dir_, token), entry);
 }
 
 void Inventory::forget(const NodeIds& terminated) {

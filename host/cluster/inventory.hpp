@@ -20,6 +20,8 @@ class Inventory {
   std::vector<Node> list();
   /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
   sdk::Launched launch(sdk::LaunchRequest request);
+  /// Takes over a file of the journal that the autoscaler kept on the head.
+  void adopt(std::string_view entry);
   /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
   void forget(const NodeIds& terminated);
 

@@ -12,6 +12,7 @@ namespace {
 // Needs $dir, $me and $yields. A client that waits holds "queue" shared, which is how a holder that
 // yields learns of it, and why that holder does not take the lock back first. Thirty seconds
 // without a heartbeat end the script, as the end of its input does at once.
+// A client is handed the autoscaler's journal, whose nodes may not be in any listing yet.
 constexpr const char* lock_script = R"sh(
 (umask 077 && mkdir -p "$dir") && exec 9>>"$dir/lock" 8>>"$dir/queue" || exit
 command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; exit 127; }
@@ -27,6 +28,9 @@ until unwanted && flock -n 9; do
 done
 exec 8>>"$dir/queue"
 echo "$yields $me" >"$dir/holder"
+[[ $yields == yields ]] || for file in "$dir"/launches/*.json; do
+  [[ -e $file ]] && printf '\nlaunch %s\n' "$(<"$file")" && rm "$file"
+done
 printf '\nheld\n'
 while unwanted; do pause 0.25; done
 echo wanted
@@ -49,9 +53,9 @@ std::string who_we_are(const std::string& purpose) {
 
 HeadLock::HeadLock(Cluster& cluster, const Node& head, Options options)
     : options_(std::move(options)) {
-  const std::string script = fmt::format("dir={} me={} yields={}{}", cluster.node_dir(head),
-                                         shell_quote(who_we_are(options_.purpose)),
-                                         options_.yields ? "yields" : "stays", lock_script);
+  const std::string script = fmt::format(
+      "dir={}/{} me={} yields={}{}", cluster.node_dir(head), options_.subject,
+      shell_quote(who_we_are(options_.purpose)), options_.yields ? "yields" : "stays", lock_script);
   heartbeats_.write.set_nonblocking();
   tasks_.spawn([this] {
     while (write_all(heartbeats_.write.get(), "\n")) sleep_for(5s);
@@ -88,10 +92,12 @@ HeadLock::HeadLock(Cluster& cluster, const Node& head, Options options)
       log::info("waiting for the cluster, which is held by {}", holder_);
     }
   }
+  for (const auto& entry : launches_) cluster.inventory().adopt(entry);
 }
 
 void HeadLock::hear(std::string_view line) {
   if (line == "held") held_ = true;
+  if (line.starts_with("launch ")) launches_.emplace_back(line.substr(7));
   if (line.starts_with("busy ")) {
     line.remove_prefix(5);
     holder_yields_ = line.starts_with("yields ");

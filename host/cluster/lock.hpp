@@ -20,6 +20,7 @@ class HeadLock {
     std::function<void()> on_wait;
     /// Called when the lock is lost or, with `yields`, wanted.
     std::function<void()> on_change;
+    std::string subject;  ///< Names a lock for something else than the cluster.
   };
 
   /// Throws ClusterBusy, naming the holder, if patience runs out.
@@ -39,6 +40,7 @@ class HeadLock {
   std::string holder_;
   bool holder_yields_ = false;
   std::string lost_;
+  Strings launches_;
   Signal changed_;
   Tasks tasks_;
 };

@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'cluster.cpp',
   'container.cpp',
   'delivery.cpp',

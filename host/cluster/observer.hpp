@@ -21,6 +21,7 @@ class Observer {
     bool removed = false;
     bool removal_refused = false;
     std::optional<Error> failure;
+    bool out_of_reach = false;                                ///< The failure was the connection's.
     std::unique_ptr<Tasks> task = std::make_unique<Tasks>();  ///< Last, so that it ends first.
   };
 

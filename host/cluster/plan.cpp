@@ -51,6 +51,7 @@ class Planner {
     for (auto& [type, pool] : pools_) {
       if (in_scope(type)) fill(type, pool);
     }
+    if (!goal_.knows_load) std::erase_if(plan_.actions, std::mem_fn(&Action::removes));
     return std::move(plan_);
   }
 

@@ -41,6 +41,7 @@ if [[ -e $dir/record ]]; then
 elif grep -qsx raylet /proc/[0-9]*/comm; then
   say ray runs
 fi
+[[ -d $dir/autoscaler ]] && say autoscaler exists
 [[ -e $dir/cluster_key.pub ]] && read -r key <"$dir/cluster_key.pub" && say key "$key"
 )sh",
                                    cluster.node_dir(node), answer);
@@ -102,6 +103,7 @@ Probe probe_node(Cluster& cluster, const Node& node) {
               .boot = join(said["boot"], ""),
               .container_runs = said.contains("container"),
               .ray_runs = said.contains("ray"),
+              .has_autoscaler = said.contains("autoscaler"),
               .synced_files = join(said["synced"], ""),
               .cluster_key = join(said["key"], "")};
   if (probe.record && probe.record->instance != instance_of(node)) probe.record.reset();

@@ -43,9 +43,10 @@ struct Probe {
   std::string boot;
   std::set<std::string> missing_mounts;
   bool container_runs = false;
-  bool ray_runs = false;     ///< Looked for only on a node without a record.
-  std::string synced_files;  ///< On the head: a stamp of `cluster_synced_files`.
-  std::string cluster_key;   ///< On the head: the public line.
+  bool ray_runs = false;        ///< Looked for only on a node without a record.
+  bool has_autoscaler = false;  ///< On the head: one has been started.
+  std::string synced_files;     ///< On the head: a stamp of `cluster_synced_files`.
+  std::string cluster_key;      ///< On the head: the public line.
 };
 
 class Cluster;

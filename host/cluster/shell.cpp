@@ -33,7 +33,7 @@ Environment node_environment(const Node& node, const std::optional<Node>& head) 
 }
 
 std::string user_shell(const std::string& command, const Environment& environment, bool login) {
-  std::string text;
+  std::string text = "PATH=~/.clusterhost/bin:$PATH; ";  // Where a bundle puts this program.
   for (const auto& [name, value] : environment) {
     text += fmt::format("export {}={}; ", name, shell_quote(value));
   }

@@ -37,12 +37,13 @@ class Teardown {
  private:
   /// Whatever launches nodes must be stopped first: another client, or an autoscaler on the head.
   void take_head(const std::function<void(const Node&)>& on_locked) {
-    if (const auto head = cluster_.head();
-        head && head->state == State::running && !cluster_.can().self_setup) {
+    if (const auto head = cluster_.head(); head && head->state == State::running) {
       try {
-        lock_.emplace(cluster_, *head,
-                      HeadLock::Options{.purpose = "down", .patience = options_.lock_patience});
-        if (!has_launch_hash(*head)) end_ray_autoscaler(cluster_, *head);
+        if (!cluster_.can().self_setup) {
+          lock_.emplace(cluster_, *head,
+                        HeadLock::Options{.purpose = "down", .patience = options_.lock_patience});
+          if (!has_launch_hash(*head)) end_ray_autoscaler(cluster_, *head);
+        }
         if (on_locked) on_locked(*head);
       } catch (const ClusterBusy&) {
         throw;

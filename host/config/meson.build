@@ -1,9 +1,11 @@
-host_sources += files(
+layer_sources = files(
   'cluster_file.cpp',
   'defaults.cpp',
   'node_types.cpp',
   'schema.cpp',
+  'settings.cpp',
   'spec.cpp',
+  'writer.cpp',
   'yaml.cpp',
   'yaml_scalar.cpp',
   'yaml_source.cpp',

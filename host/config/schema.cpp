@@ -308,6 +308,33 @@ bool mount_source(Reading& reading, Json& value, const Strings& path) {
   return is_empty_text(value) ? wrong(reading, value, path, "a path") : text(reading, value, path);
 }
 
+bool credential_choice(Reading& reading, Json& value, const Strings& path) {
+  if (value.is_array()) return texts(reading, value, path);
+  return value.is_boolean() ||
+         wrong(reading, value, path, "true, false, or a list of names of environment variables");
+}
+
+bool period(Reading& reading, Json& value, const Strings& path) {
+  if (value != 0) return limit(reading, value, path);
+  return wrong(reading, value, path, "above 0", "leave it out to keep the cluster up");
+}
+
+constexpr Key on_head_keys[] = {
+    {"version", whole<OnHead::version, OnHead::version>},
+    {"node", text},
+    {"login_shells", flag},
+    {"environment", map_of<text>},
+    {"written_configs", map_of<map>},
+};
+
+constexpr Key autoscaler_keys[] = {
+    {"enabled", optional<flag>},
+    {"demand_command", optional<text>},
+    {"idle_down_minutes", optional<period>},
+    {"copy_credentials", optional<credential_choice>},
+    {"on_head", section<on_head_keys>},
+};
+
 constexpr Key top_keys[] = {
     {"cluster_name", name},
     {"provider", provider},
@@ -319,6 +346,7 @@ constexpr Key top_keys[] = {
     {"max_workers", optional<count>},
     {"upscaling_speed", optional<limit>},
     {"idle_timeout_minutes", optional<limit>},
+    {"autoscaler", section<autoscaler_keys>},
     {"file_mounts", map_of<mount_source>},
     {"cluster_synced_files", texts},
     {"file_mounts_sync_continuously", optional<flag>},
@@ -354,6 +382,7 @@ std::string unknown_key_hint(const std::string& key, const Strings& path, const 
       {docker_keys, "under the top-level \"docker\""},
       {provider_keys, "under \"provider\""},
       {node_type_keys, "in a node type"},
+      {autoscaler_keys, "under \"autoscaler\""},
   };
   if (auto near = suggestion(key, known); !near.empty()) return near;
   for (const auto& [keys, place] : homes) {

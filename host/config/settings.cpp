@@ -109,9 +109,9 @@ class SettingsReader {
     };
     const auto copy_credentials = [this](const Json& value, const Strings& path) {
       if (value.is_boolean()) {
-        settings_.copy_credentials = value;
+        settings_.copy_credentials.providers = value;
       } else if (value.is_array() && std::ranges::all_of(value, &Json::is_string)) {
-        settings_.copy_variables = value;
+        settings_.copy_credentials.variables = value;
       } else {
         refuse(value, path, "true, false, or a list of names of environment variables");
       }

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "config/spec.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace clusterhost {
 
@@ -32,8 +32,7 @@ struct ControllerSettings {
   std::string name;
   std::string host;
   double idle_minutes = 10;
-  bool copy_credentials = false;
-  Strings copy_variables;  ///< `copy_credentials` as a list.
+  CredentialChoice copy_credentials;
 };
 
 struct Settings {

@@ -227,6 +227,28 @@ void resolve_auth(Reading& reading, const Json& defaults) {
   }
 }
 
+void resolve_autoscaler(Reading& reading) {
+  if (!reading.root.contains("autoscaler")) return;
+  Json& json = reading.root["autoscaler"];
+  ClusterSpec& spec = reading.file.spec;
+  Autoscaling& autoscaler = spec.autoscaler;
+  if (json.contains("enabled")) autoscaler.enabled = json["enabled"];
+  if (json.contains("idle_down_minutes")) autoscaler.idle_down_minutes = json["idle_down_minutes"];
+  autoscaler.demand_command = json.value("demand_command", "");
+  const Json copy = json.value("copy_credentials", Json());
+  autoscaler.copy_credentials = {copy == true, copy.is_array() ? copy.get<Strings>() : Strings()};
+
+  if (!json.contains("on_head")) return;
+  const Json own = json["on_head"];
+  json.erase("on_head");  // It may hold credentials.
+  spec.on_head = {own.value("node", ""), own.value("login_shells", true),
+                  own.value("environment", Json::object())};
+  const Json written = own.value("written_configs", Json::object());
+  for (auto& [name, type] : spec.node_types) {
+    type.written_config = written.value(name, type.written_config);
+  }
+}
+
 void resolve_name(Reading& reading) {
   const auto& name = reading.overrides.cluster_name;
   if (!name) {
@@ -252,6 +274,7 @@ void resolve_spec(Reading& reading, const Json& defaults) {
   for (const auto& [key, value] : defaults.items()) root.emplace(key, value);
   resolve_auth(reading, defaults);
   resolve_mounts(reading);
+  resolve_autoscaler(reading);
 
   root["cluster_name"].get_to(spec.name);
   root["upscaling_speed"].get_to(spec.upscaling_speed);

@@ -73,11 +73,36 @@ struct Auth {
   std::chrono::seconds connect_timeout{10};  ///< `ssh_connect_timeout_s`, for one attempt.
 };
 
+/// `copy_credentials`: which of the user's credentials another machine is given.
+struct CredentialChoice {
+  bool providers = false;  ///< Those that the provider names, and those in its section.
+  Strings variables;       ///< Environment variables.
+};
+
+/// The `autoscaler` section.
+struct Autoscaling {
+  std::optional<bool> enabled;
+  std::string demand_command;
+  std::optional<double> idle_down_minutes;
+  CredentialChoice copy_credentials;
+};
+
+/// What only the copy of a file that `up` puts on the head has.
+struct OnHead {
+  static constexpr int version = 1;
+
+  sdk::NodeId node;
+  bool login_shells = true;
+  std::map<std::string, std::string> environment;  ///< A value that starts with "~/" is a path.
+};
+
 struct ClusterSpec {
   std::string name;
   int max_workers = 0;
   double upscaling_speed = 1;
   double idle_timeout_minutes = 5;
+  Autoscaling autoscaler;
+  std::optional<OnHead> on_head;
 
   std::string provider_type;
   std::string provider_version;    ///< `provider.version`, such as ">=1.2, <2".

@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'access_rules.cpp',
   'node_rules.cpp',
   'setup_rules.cpp',

@@ -171,10 +171,13 @@ Bundle Controller::equip(const Manifest& job_plugin) {
   const Node node = head().value();
   Bundle bundle = ship_bundle(*cluster_, node, {job_plugin});
   program_ = shell_join({bundle.program()});
-  // The controller stops itself with its own identity, and needs no way in.
+  // The controller stops itself through the provider, and needs no way in.
+  const CredentialChoice& choice = wishes_.settings.controller.copy_credentials;
+  Json provider = site().provider;
+  withhold_secrets(provider, choice);
   ask({{"do", "settle"},
        {"self",
-        {{"file", plain_file(wishes_.name(), {site().provider})},
+        {{"file", plain_file(wishes_.name(), {provider})},
          {"node", node.id},
          {"cpus", Size::of(node).cpus},
          {"can_stop", cluster_->can().stop},

@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'attempt.cpp',
   'controller.cpp',
   'order.cpp',

@@ -13,12 +13,26 @@ constexpr int format_version = 1;
 
 }  // namespace
 
-#define ORDER_FIELDS name, cluster, file, command, max_restarts, user_key, variables, files
-#define WRITE_FIELD(field) json[#field] = order.field;
-#define READ_FIELD(field) json.at(#field).get_to(order.field);
+void to_json(Json& json, const Order& order) {
+  json = {{"name", order.name},
+          {"cluster", order.cluster},
+          {"file", order.file},
+          {"command", order.command},
+          {"max_restarts", order.max_restarts},
+          {"user_key", order.user_key},
+          {"variables", order.credentials.variables},
+          {"files", order.credentials.files}};
+}
 
-void to_json(Json& json, const Order& order) { NLOHMANN_JSON_PASTE(WRITE_FIELD, ORDER_FIELDS) }
-void from_json(const Json& json, Order& order){NLOHMANN_JSON_PASTE(READ_FIELD, ORDER_FIELDS)}
+void from_json(const Json& json, Order& order) {
+  order = {json.at("name"),
+           json.at("cluster"),
+           json.at("file"),
+           json.at("command"),
+           json.at("max_restarts"),
+           json.at("user_key"),
+           {json.at("variables"), json.at("files")}};
+}
 
 fs::path Layout::mount(const std::string& cluster, const std::string& target) const {
   return inputs(cluster) / "mounts" / slug(target);
@@ -60,14 +74,15 @@ std::unique_ptr<Cluster> open_file(const ClusterFile& file, const Strings& given
 }
 
 std::unique_ptr<Cluster> open_order(const Layout& layout, const Order& order) {
-  for (const auto& [name, value] : order.variables) setenv(name.c_str(), value.c_str(), 1);
-  for (const auto& [name, content] : order.files) {
+  for (const auto& [name, value] : order.credentials.variables)
+    setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, content] : order.credentials.files) {
     const fs::path path = layout.inputs(order.cluster) / "credentials" / slug(name);
     write_file(path, from_base64(content));
     setenv(name.c_str(), path.c_str(), 1);
   }
 
-  ClusterFile file = parse_cluster_file(from_base64(order.file), "the job's file", {order.cluster});
+  ClusterFile file = parse_cluster_file(order.file, "the job's file", {order.cluster});
   require_sound(file);
   for (auto& mount : file.spec.mounts) {
     // A file keeps its name, which it has on the node if the target is a directory.

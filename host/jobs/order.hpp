@@ -1,6 +1,7 @@
 // What a client hands to the controller, and where the controller keeps it.
 #pragma once
 
+#include "bundle/credentials.hpp"
 #include "cluster/cluster.hpp"
 
 namespace clusterhost::jobs {
@@ -27,12 +28,11 @@ struct Layout {
 struct Order {
   std::string name;
   std::string cluster;
-  std::string file;  ///< The cluster file's bytes, in base64.
+  std::string file;  ///< The cluster file, resolved.
   std::string command;
   int max_restarts = 0;
   std::string user_key;  ///< A public line, so that the user can log in to the nodes too.
-  std::map<std::string, std::string> variables;  ///< Credentials.
-  std::map<std::string, std::string> files;  ///< Credentials in base64, by the variable for each.
+  Credentials credentials;
 };
 void to_json(Json& json, const Order& order);
 void from_json(const Json& json, Order& order);

@@ -25,26 +25,35 @@ const ClusterSpec* model_of(const Wishes& wishes, const std::string& type) {
   return wishes.file && wishes.file->spec.provider_type == type ? &wishes.file->spec : nullptr;
 }
 
+/// The `node_config` of the head in the user's file, if that is of the site's provider.
+Json neighbor_of(const Wishes& wishes, const Site& site) {
+  const ClusterSpec* model = model_of(wishes, site.provider.at("type"));
+  return model && model->node_types.contains(model->head_type)
+             ? model->node_types.at(model->head_type).node_config
+             : Json::object();
+}
+
+ProviderClient open_site(const Wishes& wishes, const Site& site) {
+  const std::string type = site.provider.at("type");
+  const Manifest plugin = find_plugin(type, wishes.plugins);
+  return {plugin,
+          {wishes.name(), type, site.provider, site.auth, state_dir() / "plugins" / plugin.name},
+          nullptr};
+}
+
 /// Of a provider that cannot translate resources, the controller is a machine like the job's head.
 sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size& size) {
   const ControllerSettings& settings = wishes.settings.controller;
-  const std::string type = site.provider.at("type");
-  const ClusterSpec* model = model_of(wishes, type);
-  const Manifest plugin = find_plugin(type, wishes.plugins);
-  const Json head_config = model && model->node_types.contains(model->head_type)
-                               ? model->node_types.at(model->head_type).node_config
-                               : Json::object();
-  ProviderClient provider(plugin,
-                          {wishes.name(),
-                           type,
-                           site.provider,
-                           site.auth,
-                           state_dir() / "plugins" / plugin.name,
-                           {{"head", head_config}}},
-                          nullptr);
+  ProviderClient provider = open_site(wishes, site);
+  const std::string& type = provider.type();
   if (provider.can().configure) {
-    return provider.configure({settings.region, settings.zone, size.instance_type, size.disk_size,
-                               settings.host, wishes.job_prefix()});
+    return provider.configure({.region = settings.region,
+                               .zone = settings.zone,
+                               .host = settings.host,
+                               .machine_type = size.instance_type,
+                               .disk_size = size.disk_size,
+                               .neighbor = neighbor_of(wishes, site),
+                               .manages = wishes.job_prefix()});
   }
   if (provider.can().desired_state) {
     throw UsageError(fmt::format("the {} provider cannot make a controller", type),
@@ -56,7 +65,7 @@ sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size&
                                  type),
                      "remove those from " + wishes.settings.path.string());
   }
-  return {site.provider, head_config};
+  return {.provider = site.provider, .node_config = neighbor_of(wishes, site)};
 }
 
 Size size_of(const sdk::MachineType& offer, int disk_size) {
@@ -131,13 +140,17 @@ std::optional<Site> wanted_site(const Wishes& wishes) {
 
 Size choose_size(const Wishes& wishes, const Site& site) {
   const ControllerSettings& settings = wishes.settings.controller;
-  const Size named{.disk_size = settings.disk_size, .instance_type = settings.instance_type};
   std::vector<Size> sizes;
-  for (const auto& offer : configure(wishes, site, named).offers) {
+  for (const auto& offer : open_site(wishes, site).offers(settings.instance_type)) {
     sizes.push_back(size_of(offer, settings.disk_size));
   }
   if (sizes.empty()) {
     if (!settings.has_size) return {};
+    if (!settings.instance_type.empty()) {
+      throw UsageError(
+          fmt::format("{} has no instance_type {}", describe(site, {}), settings.instance_type),
+          "change it in " + wishes.settings.path.string());
+    }
     throw UsageError(
         fmt::format("{} has no machine sizes to choose from", describe(site, {})),
         "remove cpus, memory, disk_size and instance_type from " + wishes.settings.path.string());

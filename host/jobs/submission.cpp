@@ -1,39 +1,20 @@
 #include "jobs/submission.hpp"
 
-#include "support/digest.hpp"
+#include "config/writer.hpp"
 #include "support/log.hpp"
 #include "sync/mounts.hpp"
 
 namespace clusterhost::jobs {
 namespace {
 
-void add_credentials(const ControllerSettings& settings, Cluster& cluster, Order& order) {
-  for (const auto& name : settings.copy_variables) {
-    if (environment(name.c_str()).empty()) {
-      throw UsageError(
-          fmt::format("jobs.controller.copy_credentials names {}, which is not set", name));
-    }
-    order.variables[name] = environment(name.c_str());
-  }
-  if (!settings.copy_credentials) return;
-  const sdk::Description& provider = cluster.provider().description();
-  for (const auto& name : provider.credential_variables) {
-    if (auto value = environment(name.c_str()); !value.empty()) order.variables[name] = value;
-  }
-  for (const auto& [name, path] : provider.credential_files) {
-    if (const auto content = read_file(path)) order.files[name] = to_base64(*content);
-  }
-  if (order.variables.empty() && order.files.empty()) {
-    log::warning("the {} provider has no credentials to copy", cluster.spec().provider_type);
-  }
-}
-
 /// The grant has a cluster name of its own, since a cluster's key replaces any earlier one.
 void grant_access(Controller& controller, const Cluster& cluster, const std::string& key) {
   const Wishes& wishes = controller.wishes();
-  Json file = plain_file(wishes.name() + "-access",
-                         {cluster.spec().provider, wishes.file->resolved.at("auth")});
-  controller.ask({{"do", "granted"}, {"file", file}});
+  const Json file = plain_file(wishes.name() + "-access",
+                               {cluster.spec().provider, wishes.file->resolved.at("auth")});
+  Json kept = file;
+  withhold_secrets(kept["provider"], wishes.settings.controller.copy_credentials);
+  controller.ask({{"do", "granted"}, {"file", kept}});
   open_plain(wishes, file)->provider().authorize(key);
 }
 
@@ -76,7 +57,12 @@ void abandon(Controller& controller, Cluster& cluster) {
 
 Job submit(Controller& controller, Cluster& cluster, Order order) {
   const Wishes& wishes = controller.wishes();
-  add_credentials(wishes.settings.controller, cluster, order);
+  const CredentialChoice& choice = wishes.settings.controller.copy_credentials;
+  order.credentials = collect_credentials(choice, cluster.provider().description(),
+                                          "jobs.controller.copy_credentials");
+  Json resolved = cluster.resolved();
+  withhold_secrets(resolved["provider"], choice);
+  order.file = write_cluster_file(std::move(resolved), cluster.spec().mounts);
   if (cluster.can().public_keys) order.user_key = cluster.public_key();
   const Bundle bundle = controller.equip(cluster.provider().process().manifest());
   try {

@@ -41,15 +41,21 @@ ProviderError Retries::give_up(const std::string& provider_type,
   return error;
 }
 
-ProviderClient::ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh)
-    : process_(std::move(manifest), std::move(cluster), std::move(run_ssh)) {
+ProviderClient::ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh,
+                               StandIn stand_in)
+    : process_(std::move(manifest), std::move(cluster), std::move(run_ssh)),
+      stand_in_(std::move(stand_in)) {
   description_ = ask<sdk::Description>("describe", Json::object());
+}
+
+Json ProviderClient::call_once(const std::string& method, const Json& request) {
+  return stand_in_ ? stand_in_(method, request) : process_.call(method, request);
 }
 
 Json ProviderClient::call(const std::string& method, const Json& request) {
   for (Retries retries;;) {
     try {
-      return process_.call(method, request);
+      return call_once(method, request);
     } catch (const ProviderError& error) {
       // Without tokens, repeating a launch of unknown outcome could make a second machine.
       if (method == "launch" && !can().launch_tokens && error.failure().code == Code::unavailable) {
@@ -219,7 +225,7 @@ bool ProviderClient::safe_to_scale() {
 }
 
 void ProviderClient::commit() {
-  if (can().desired_state) process_.call("commit", Json::object());
+  if (can().desired_state) call_once("commit", Json::object());
 }
 
 }  // namespace clusterhost

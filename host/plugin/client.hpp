@@ -25,7 +25,10 @@ class Retries {
 /// is a PluginFault, and a node outside the filter is dropped.
 class ProviderClient {
  public:
-  ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh);
+  /// Answers calls in the plugin's place.
+  using StandIn = std::function<Json(const std::string& method, const Json& request)>;
+
+  ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh, StandIn stand_in = {});
 
   const sdk::Description& description() const { return description_; }
   const sdk::Capabilities& can() const { return description_.capabilities; }
@@ -57,6 +60,7 @@ class ProviderClient {
   void commit();
 
  private:
+  Json call_once(const std::string& method, const Json& request);
   Json call(const std::string& method, const Json& request);
   template <class T>
   T ask(const std::string& method, const Json& request, const char* field = nullptr);
@@ -66,6 +70,7 @@ class ProviderClient {
   void check_ids(const std::string& method, const std::vector<sdk::Node>& nodes) const;
 
   PluginProcess process_;
+  StandIn stand_in_;
   sdk::Description description_;
 };
 

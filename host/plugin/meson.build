@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'client.cpp',
   'discovery.cpp',
   'frame.cpp',

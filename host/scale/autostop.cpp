@@ -33,7 +33,9 @@ std::string find_work(const Situation& situation, const Load& load) {
   if (load.drivers > 0) return "a Ray program is running";
   for (const auto& unit : situation.units) {
     if (unit.hosts.empty() || unit.idle_seconds) continue;
-    return unit.head ? "the head is busy" : unit.booting ? "a worker is booting" : "a worker is busy";
+    return unit.head      ? "the head is busy"
+           : unit.booting ? "a worker is booting"
+                          : "a worker is busy";
   }
   return {};
 }

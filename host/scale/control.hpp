@@ -6,8 +6,9 @@
 
 namespace clusterhost::scale {
 
-/// Whether the file gives an autoscaler anything to do.
-bool wants_autoscaler(const Cluster& cluster);
+/// For `up`, as soon as it holds the cluster: stops the autoscaler on the head, which would undo
+/// what a new file changes, and has any other read its file again. True if it stopped one.
+bool suspend_autoscaler(Cluster& cluster);
 
 struct Deployment {
   bool wanted = true;
@@ -16,12 +17,14 @@ struct Deployment {
   std::function<void(const std::string&)> confirm;
 };
 
-/// For `up`, once the cluster is ready: starts, updates or stops the autoscaler on the head, and
-/// has any other read its file again. False if there was nothing to do.
+/// For `up`, once the head is ready: starts, updates or stops the autoscaler on the head. The
+/// executor must suspend it when it locks. False if there was nothing to do.
 bool deploy_autoscaler(Cluster& cluster, Executor& executor, const Deployment& deployment);
 
-/// For `scale`: keeps a running autoscaler from going below these counts, until the next `up`.
-void set_floors(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors);
+bool has_had_autoscaler(Cluster& cluster);
+/// For `scale`, which must hold the cluster: keeps an autoscaler from going below these counts
+/// until the next `up`.
+void set_floors(Cluster& cluster, const std::map<std::string, int>& floors);
 
 /// For `down`, which must hold the cluster. With `for_good`, also removes what the head was given.
 void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good);

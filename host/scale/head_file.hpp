@@ -11,7 +11,7 @@ struct HeadView {
   std::string ssh_user;     ///< Used if the file names none.
   std::string private_key;  ///< Empty if the nodes have no SSH.
   std::string public_key;   ///< The user's, for new nodes to trust. May be empty.
-  std::map<std::string, std::string> mount_sources;  ///< By target.
+  std::vector<Mount> mounts;
 };
 
 /// `resolved` is the client's ClusterFile::resolved. What is read from the text has the same

@@ -88,7 +88,9 @@ class Loop {
     executor_.plan();
     roster_.emplace(cluster_, executor_, orders_.floors,
                     [this](const std::string& message) { report_.add_failure(message); });
-    report_.source = kind_ == SourceKind::ray ? "ray" : kind_ == SourceKind::none ? "none" : "command";
+    report_.source = kind_ == SourceKind::ray    ? "ray"
+                     : kind_ == SourceKind::none ? "none"
+                                                 : "command";
     log::info("scaling the cluster {}, up to {}; demand is read from {}", spec_.name,
               counted(spec_.max_workers, "worker"),
               kind_ == SourceKind::ray       ? "Ray"
@@ -199,7 +201,7 @@ class Loop {
     if (kind_ == SourceKind::none) return;
     for (int failures = 0;;) {
       failures = report_.unreadable.empty() ? 0 : failures + 1;
-      sleep_for(failures > 0                ? back_off(failures, 1s, 10s)
+      sleep_for(failures > 0               ? back_off(failures, 1s, 10s)
                 : kind_ == SourceKind::ray ? ray_interval
                                            : command_interval);
       read_load();
@@ -299,7 +301,8 @@ class Loop {
   std::map<NodeId, double> idle_seconds() {
     const Matching matching(load_, cluster_.nodes());
     std::map<NodeId, double> seconds;
-    for (const auto& node : cluster_.nodes()) seconds[node.id] = matching.idle_seconds(node).value_or(0);
+    for (const auto& node : cluster_.nodes())
+      seconds[node.id] = matching.idle_seconds(node).value_or(0);
     return seconds;
   }
 
@@ -327,13 +330,16 @@ class Loop {
       use = find_user(cluster_, running_head(cluster_));
     }
     if (!use.empty()) used_at_ = Clock::now();
-    const double left = *minutes * 60 - std::chrono::duration<double>(Clock::now() - used_at_).count();
-    report_.autostop = use.empty() ? fmt::format("in {:.0f} s", std::max(left, 0.0)) : "not while " + use;
+    const double left =
+        *minutes * 60 - std::chrono::duration<double>(Clock::now() - used_at_).count();
+    report_.autostop =
+        use.empty() ? fmt::format("in {:.0f} s", std::max(left, 0.0)) : "not while " + use;
     if (!use.empty() || left > 0) return false;
 
     log::info("taking the cluster down: it has had no work and no user for {:g} minutes", *minutes);
     executor_.unlock();
-    used_at_ = Clock::now();  // If this fails, as when a client has the cluster, the wait begins anew.
+    used_at_ =
+        Clock::now();  // If this fails, as when a client has the cluster, the wait begins anew.
     const Semaphore::Slot turn(asking_);
     take_down_idle_cluster(cluster_);
     return true;

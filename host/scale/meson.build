@@ -1,9 +1,10 @@
-host_sources += files(
+layer_sources = files(
   'autostop.cpp',
   'control.cpp',
   'decision.cpp',
   'desk.cpp',
   'head_file.cpp',
+  'kit.cpp',
   'load.cpp',
   'loop.cpp',
   'packing.cpp',

@@ -21,7 +21,7 @@ Json demands_json(const Demands& demands) {
   return list;
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::string amount_text(const std::string& name, double amount) {
   return contains(name, "memory") && amount > 1e6 ? fmt::format("{:.1f}GiB", amount / (1 << 30))
@@ -59,14 +59,14 @@ void Report::add_failure(const std::string& message) {
 
 Json Report::to_json() const {
   Json json{{"source", source},
-            {"unreadable", or_null(unreadable)},
+            {"unreadable", text_or_null(unreadable)},
             {"resources", Json::object()},
             {"pending", demands_json(pending)},
             {"requested", demands_json(requested)},
             {"infeasible", demands_json(infeasible)},
             {"held_back", demands_json(held_back)},
             {"resting", resting},
-            {"autostop", or_null(autostop)},
+            {"autostop", text_or_null(autostop)},
             {"failures", Json::array()}};
   for (const auto& [name, amount] : total) {
     json["resources"][name] = {{"used", used.at(name)}, {"total", amount}};

@@ -74,7 +74,8 @@ Roster::View Roster::view(const Load& load) {
       continue;
     }
     groups[node.group.empty() || is_head(node) ? instance : node.group].push_back(&known);
-    if (const RayNode* in_ray = matching.ray_node(node); in_ray && in_ray->alive) learn(node, *in_ray);
+    if (const RayNode* in_ray = matching.ray_node(node); in_ray && in_ray->alive)
+      learn(node, *in_ray);
   }
 
   View view{{.max_workers = spec.max_workers, .upscaling_speed = spec.upscaling_speed}};
@@ -122,10 +123,12 @@ void Roster::add_host(View& view, std::size_t index, const Known& known, const M
   view.members[index].push_back(node);
   const auto idle = serves ? matching.idle_seconds(node) : std::nullopt;
   unit.idle_seconds = std::min(unit.idle_seconds, idle);  // Busy is the least of all.
-  const auto& declared = offer.hosts[std::min<std::size_t>(node.host_index, offer.hosts.size() - 1)];
+  const auto& declared =
+      offer.hosts[std::min<std::size_t>(node.host_index, offer.hosts.size() - 1)];
   const bool is_settling = state.joined_at && Clock::now() - *state.joined_at < settling_time;
   if (in_ray && in_ray->alive) {
-    unit.hosts.push_back({in_ray->total, is_settling ? in_ray->total : in_ray->free, in_ray->labels});
+    unit.hosts.push_back(
+        {in_ray->total, is_settling ? in_ray->total : in_ray->free, in_ray->labels});
   } else if (is_head(node)) {
     // Outside Ray a head takes work only if the file says what it has to offer.
     const Resources& written = cluster_.spec().node_types.at(type).resources;
@@ -251,7 +254,8 @@ void Roster::rest(const std::string& type, const Error& why, std::optional<Durat
   health_[type].rests_until = delay ? Clock::now() + *delay : Clock::time_point::max();
   const std::string message = fmt::format(
       "launching no {} workers {}: {}", type,
-      delay ? fmt::format("for {:.0f} s", delay->count() / 1000.0) : "until the next `up`", why.what());
+      delay ? fmt::format("for {:.0f} s", delay->count() / 1000.0) : "until the next `up`",
+      why.what());
   log::warning("{}", message);
   on_failure_(message);
 }

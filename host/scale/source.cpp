@@ -105,8 +105,9 @@ class RaySource final : public Source {
       if (!leads || node.instance.empty() || node.instance == head.id) continue;
       if (!cluster_.can().shares_computer) continue;
       reader_.reset();
-      throw Error(fmt::format("the Ray that was found has the head {}, not {}", node.instance, head.id),
-                  "set RAY_ADDRESS in the head's ~/.bashrc");
+      throw Error(
+          fmt::format("the Ray that was found has the head {}, not {}", node.instance, head.id),
+          "set RAY_ADDRESS in the head's ~/.bashrc");
     }
     return load;
   }
@@ -188,7 +189,8 @@ std::map<NodeId, double> idle_seconds(Cluster& cluster) {
   std::map<NodeId, double> seconds;
   const auto head = cluster.head();
   // A manager's nodes may run no Ray, and may not take commands.
-  if (!head || !is_ready(*head) || source_kind(cluster.spec(), false) == SourceKind::none) return {};
+  if (!head || !is_ready(*head) || source_kind(cluster.spec(), false) == SourceKind::none)
+    return {};
   try {
     const Load load = open_source(cluster)->read(*head);
     const Matching matching(load, cluster.nodes());

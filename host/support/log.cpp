@@ -21,7 +21,9 @@ class Screen {
 
   void configure(const Options& options) {
     options_ = options;
-    logger_.set_pattern(options.verbose ? "%H:%M:%S.%e %v" : "%v");
+    logger_.set_pattern(options.timestamps ? "%Y-%m-%d %H:%M:%S.%e %v"
+                        : options.verbose  ? "%H:%M:%S.%e %v"
+                                           : "%v");
   }
   const Options& options() const { return options_; }
 

@@ -14,6 +14,7 @@ struct Options {
   bool verbose = false;
   bool live = false;  ///< Redraw the nodes' progress in place.
   bool color = false;
+  bool timestamps = false;  ///< For a log that is read later.
 };
 void configure(const Options& options);
 bool verbose();

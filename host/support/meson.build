@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'digest.cpp',
   'error.cpp',
   'fd.cpp',

@@ -11,17 +11,10 @@
 #include <csignal>
 #include <deque>
 #include <future>
-#include <random>
 #include <thread>
 
 #include "support/fd.hpp"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#define WITH_ASAN(call) call
-#else
-#define WITH_ASAN(call)
-#endif
+#include "support/sanitizers.hpp"
 
 namespace clusterhost {
 namespace {
@@ -62,6 +55,7 @@ struct Task {
   context::stack_context stack;
   context::fiber fiber;  // The task while it is suspended; the scheduler while the task runs.
   ExceptionState exceptions;
+  WITH_TSAN(void* tsan_fiber = __tsan_get_current_fiber();)
 
   std::vector<Limit> limits;
   bool cancelled = false;
@@ -85,9 +79,11 @@ class Scheduler {
       static void deallocate(context::stack_context&) {}
     };
     task.stack = stacks_.allocate();
+    WITH_TSAN(__tsan_switch_to_fiber(task.tsan_fiber = __tsan_create_fiber(0), 0));
     task.fiber = context::fiber(
         std::allocator_arg, context::preallocated(task.stack.sp, task.stack.size, task.stack),
         KeepStack{}, [this, &task](context::fiber&& scheduler) { return run(task, scheduler); });
+    WITH_TSAN(__tsan_switch_to_fiber(current_->tsan_fiber, 0));
     ready_.push_back(&task);
   }
 
@@ -167,13 +163,16 @@ class Scheduler {
     current_ = &task;
     std::swap(exceptions, task.exceptions);
     WITH_ASAN(__sanitizer_start_switch_fiber(&frames, bottom, task.stack.size));
+    WITH_TSAN(__tsan_switch_to_fiber(task.tsan_fiber, 0));
     task.fiber = std::move(task.fiber).resume();
+    WITH_TSAN(__tsan_switch_to_fiber(main_.tsan_fiber, 0));
     WITH_ASAN(__sanitizer_finish_switch_fiber(frames, nullptr, nullptr));
     std::swap(exceptions, task.exceptions);
     current_ = &main_;
 
     if (task.fiber) return;
     WITH_ASAN(__asan_unpoison_memory_region(bottom, task.stack.size));
+    WITH_TSAN(__tsan_destroy_fiber(task.tsan_fiber));
     stacks_.deallocate(task.stack);
     task.owner->finished_.notify();
     task.owner->tasks_.erase(task.place);
@@ -338,9 +337,10 @@ void run_concurrently(std::size_t count, std::size_t width,
 }
 
 Duration back_off(int retry, Duration first, Duration most) {
-  static std::minstd_rand random(std::random_device{}());
+  std::uint16_t chance = 0;
+  if (getentropy(&chance, sizeof chance) != 0) throw system_failure("getentropy");
   const Duration full = std::min(first * (1L << std::clamp(retry - 1, 0, 16)), most);
-  return std::max(first, full) * std::uniform_int_distribution(100, 125)(random) / 100;
+  return std::max(first, full) * (100 + chance % 26) / 100;
 }
 
 }  // namespace clusterhost

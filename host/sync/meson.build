@@ -1,1 +1,1 @@
-host_sources += files('mounts.cpp', 'rsync.cpp')
+layer_sources = files('mounts.cpp', 'rsync.cpp')

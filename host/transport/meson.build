@@ -1,4 +1,4 @@
-host_sources += files(
+layer_sources = files(
   'host_keys.cpp',
   'libssh2.cpp',
   'link.cpp',

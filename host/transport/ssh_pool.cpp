@@ -52,6 +52,14 @@ SshConnectionPtr SshPool::connect(const sdk::SshEndpoint& endpoint, const HostId
                 });
 }
 
+std::vector<SshConnectionPtr> SshPool::connections() const {
+  std::vector<SshConnectionPtr> open;
+  for (const auto& [key, entry] : entries_) {
+    if (entry.connection) open.push_back(entry.connection);
+  }
+  return open;
+}
+
 std::vector<SshConnectionPtr> SshPool::jump_hosts() {
   std::vector<SshConnectionPtr> hops;
   for (const auto& hop : split(auth_.jump_host, ',')) {

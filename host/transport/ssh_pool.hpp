@@ -40,6 +40,7 @@ class SshPool {
   /// The plugins' "run_ssh" service.
   std::vector<sdk::SshResult> run_ssh(const std::vector<sdk::SshCommand>& commands);
 
+  std::vector<SshConnectionPtr> connections() const;
   /// The jump hosts' connections, outermost first.
   std::vector<SshConnectionPtr> jump_hosts();
 

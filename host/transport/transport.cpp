@@ -1,6 +1,7 @@
 #include "transport/transport.hpp"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
@@ -105,6 +106,16 @@ Streams socket_streams(int socket, std::string& err) {
                 if (!write_all(socket, data)) throw Error("the other end hung up");
               },
           .err = keep_tail(err, 4096)};
+}
+
+bool is_own_address(const std::string& address) {
+  const addrinfo wanted{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(address.c_str(), nullptr, &wanted, &found) != 0) return false;
+  const Fd probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const bool is_own = bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0;
+  freeaddrinfo(found);
+  return is_own;
 }
 
 int run_on_our_terminal(const Strings& argv) {

@@ -68,6 +68,9 @@ std::string shell_join(const Strings& words);
 /// Streams that read from `socket` and write to it, and keep the end of standard error in `err`.
 Streams socket_streams(int socket, std::string& err);
 
+/// Whether this computer has the address.
+bool is_own_address(const std::string& address);
+
 /// Runs `argv` on the user's own standard streams.
 int run_on_our_terminal(const Strings& argv);
 

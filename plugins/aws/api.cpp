@@ -215,6 +215,7 @@ std::string region_fault(const std::string& region) {
 }
 
 std::string Api::region() const {
+  if (!region_.empty()) return region_;
   std::string region = text_of(cluster().provider, "region");
   if (const std::string fault = region_fault(region); !fault.empty()) {
     throw Error(Code::invalid, fault, "write, for example, region: us-west-2");

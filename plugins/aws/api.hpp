@@ -81,7 +81,9 @@ struct Reply {
 
 class Api {
  public:
-  explicit Api(const sdk::Context& context) : context_(context), http_(context) {}
+  /// `region` takes the place of the file's.
+  explicit Api(const sdk::Context& context, std::string region = {})
+      : context_(context), region_(std::move(region)), http_(context) {}
 
   const sdk::Context& context() const { return context_; }
   const sdk::Cluster& cluster() const { return context_.cluster(); }
@@ -119,6 +121,7 @@ class Api {
   bool renewed(const Credentials& expired);
 
   const sdk::Context& context_;
+  std::string region_;
   http::Client http_;
   std::optional<Profile> profile_;
   std::optional<Credentials> credentials_;

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <set>
+#include "policy.hpp"
 
 namespace aws {
 namespace {
@@ -94,53 +94,8 @@ std::set<std::string> worker_roles(Api& api, const std::vector<Draft>& drafts) {
   return roles;
 }
 
-/// What the autoscaler calls, and only on this cluster's instances.
-Json head_policy(Api& api, const std::vector<Draft>& drafts) {
-  const auto arn = [&](const std::string& service, const std::string& region,
-                       const std::string& rest) {
-    return "arn:" + api.partition().name + ":" + service + ":" + region + ":" + rest;
-  };
-  const std::string instances = arn("ec2", api.region(), "*:instance/*");
-  std::string cluster;  // In a policy, "$" starts a variable.
-  for (const char c : api.cluster().name) cluster += c == '$' ? "${$}" : std::string(1, c);
-
-  Json statements = Json::array();
-  const auto allow = [&](const Strings& actions, const Json& resource,
-                         const Params& conditions = {}, const char* scope = "Resource") {
-    Json statement{{"Effect", "Allow"}, {"Action", actions}, {scope, resource}};
-    if (!conditions.empty()) statement["Condition"]["StringEquals"] = conditions;
-    statements.push_back(statement);
-  };
-  const auto any = [&](const auto& test) {
-    return std::any_of(drafts.begin(), drafts.end(), test);
-  };
-
-  allow({"ec2:DescribeInstances", "ec2:DescribeInstanceTypes", "ec2:DescribeKeyPairs",
-         "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeSecurityGroups",
-         "ec2:DescribeSpotInstanceRequests", "ec2:DescribeSubnets"},
-        "*");
-  allow({"ec2:RunInstances"}, instances, {{"aws:RequestTag/ray-cluster-name", cluster}});
-  allow({"ec2:RunInstances"}, instances, {}, "NotResource");  // Images, subnets, volumes and so on.
-  allow({"ec2:CreateTags"}, "*", {{"ec2:CreateAction", "RunInstances"}});
-  allow({"ec2:CreateTags", "ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"},
-        instances, {{"aws:ResourceTag/ray-cluster-name", cluster}});
-  allow({"ssm:GetParameter"}, arn("ssm", api.region(), "*:parameter/aws/service/deeplearning/*"));
-  allow({"iam:GetInstanceProfile"}, arn("iam", "", "*:instance-profile/" + role_name(api)));
-  if (const auto roles = worker_roles(api, drafts); !roles.empty()) allow({"iam:PassRole"}, roles);
-  if (any([](const Draft& d) {
-        return member(d["InstanceMarketOptions"], "MarketType") == "spot";
-      })) {
-    // An account's first spot instance makes this role.
-    allow({"iam:CreateServiceLinkedRole"}, "*", {{"iam:AWSServiceName", "spot.amazonaws.com"}});
-  }
-  if (any([](const Draft& d) {
-        const Json& options = member(d["InstanceMarketOptions"], "SpotOptions");
-        return member(options, "SpotInstanceType") == "persistent";
-      })) {
-    allow({"ec2:CancelSpotInstanceRequests"},
-          arn("ec2", api.region(), "*:spot-instances-request/*"));
-  }
-  return {{"Version", "2012-10-17"}, {"Statement", statements}};
+Json policy_for(Api& api, const std::vector<Draft>& drafts) {
+  return head_policy(api, drafts, role_name(api), worker_roles(api, drafts));
 }
 
 void put_policy(Api& api, const Json& policy) {
@@ -178,7 +133,7 @@ std::string profile_name(Api& api, const std::vector<Draft>& drafts, bool read_o
   std::string own = role_name(api);
   if (!role_in(api, own).empty()) {
     try {
-      if (!read_only) put_policy(api, head_policy(api, drafts));
+      if (!read_only) put_policy(api, policy_for(api, drafts));
     } catch (const Refusal& refusal) {
       if (!refusal.denied()) throw;
       api.context().log(sdk::Level::warning,
@@ -186,9 +141,9 @@ std::string profile_name(Api& api, const std::vector<Draft>& drafts, bool read_o
     }
     return own;
   }
-  if (!role_in(api, ray_profile).empty()) return ray_profile;
+  if (managed_prefix(api).empty() && !role_in(api, ray_profile).empty()) return ray_profile;
   if (read_only) return "";
-  create_profile(api, head_policy(api, drafts));
+  create_profile(api, policy_for(api, drafts));
   return own;
 }
 

@@ -2,11 +2,13 @@ shared_module(
   'aws',
   [
     'api.cpp',
+    'configure.cpp',
     'credentials.cpp',
     'identity.cpp',
     'instances.cpp',
     'launch.cpp',
     'network.cpp',
+    'policy.cpp',
     'prepare.cpp',
     'profiles.cpp',
     'provider.cpp',

@@ -161,12 +161,16 @@ Params owner_filters(const sdk::Cluster& cluster) {
   return filters(by_name);
 }
 
-std::string resource_name(const std::string& prefix, const sdk::Cluster& cluster,
-                          const std::string& salt) {
-  std::string name = cluster.name.substr(0, 32);
+std::string name_stem(const std::string& cluster) {
+  std::string name = cluster.substr(0, 32);
   std::replace_if(
       name.begin(), name.end(), [](unsigned char c) { return c > 127 || !std::isalnum(c); }, '-');
-  return prefix + "-" + name + "-" + short_hash(cluster.name + "\n" + salt);
+  return name;
+}
+
+std::string resource_name(const std::string& prefix, const sdk::Cluster& cluster,
+                          const std::string& salt) {
+  return prefix + "-" + name_stem(cluster.name) + "-" + short_hash(cluster.name + "\n" + salt);
 }
 
 std::map<std::string, Machine> describe_machines(Api& api, const std::vector<Draft>& drafts) {

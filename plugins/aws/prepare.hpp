@@ -34,6 +34,8 @@ sdk::Tags owner_tags(const sdk::Cluster& cluster);
 void add_owner_tags(Params& params, const std::string& resource_type, const sdk::Cluster& cluster);
 /// Selects resources that have them.
 Params owner_filters(const sdk::Cluster& cluster);
+/// What a `resource_name` keeps of the cluster's name.
+std::string name_stem(const std::string& cluster);
 /// A name that any service takes, and that differs if the cluster's name or `salt` does.
 std::string resource_name(const std::string& prefix, const sdk::Cluster& cluster,
                           const std::string& salt = {});

@@ -1,4 +1,5 @@
 // The AWS provider: what it declares, what it checks offline, and where each verb is done.
+#include "configure.hpp"
 #include "identity.hpp"
 #include "launch.hpp"
 #include "network.hpp"
@@ -139,18 +140,28 @@ class Ec2 final : public sdk::Provider {
                          .stop = true,
                          .connect = true,
                          .machine_types = true,
+                         .configure = true,
                          .external_addresses = true,
                          .public_keys = true,
                          .keep_stopped =
                              member(api_.cluster().provider, "cache_stopped_nodes") != false},
-        .config_keys = {
-            {"region", "The AWS region. Required."},
-            {"availability_zone", "Zones to launch in, best first, separated by commas."},
-            {"cache_stopped_nodes", "Stop on-demand nodes and reuse them later. Default: true."},
-            {"security_group", "The GroupName and further IpPermissions of the cluster's group."},
-            {"key_pair", "key_name: how the name of the cluster's key pair begins."},
-            {"aws_credentials", "aws_access_key_id, aws_secret_access_key, aws_session_token."},
-            {"cloudwatch", "Ignored."}}};
+        .config_keys =
+            {{"region", "The AWS region. Required."},
+             {"availability_zone", "Zones to launch in, best first, separated by commas."},
+             {"cache_stopped_nodes", "Stop on-demand nodes and reuse them later. Default: true."},
+             {"security_group", "The GroupName and further IpPermissions of the cluster's group."},
+             {"key_pair", "key_name: how the name of the cluster's key pair begins."},
+             {"aws_credentials", "aws_access_key_id, aws_secret_access_key, aws_session_token."},
+             {"manages_clusters",
+              "The head's role may also run the clusters whose names begin so."},
+             {"cloudwatch", "Ignored."}},
+        .credential_variables = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+                                 "AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ENDPOINT_URL",
+                                 "AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL_IAM",
+                                 "AWS_ENDPOINT_URL_SSM", "AWS_ENDPOINT_URL_STS",
+                                 "AWS_EC2_METADATA_DISABLED"},
+        .credential_files = {{"AWS_CONFIG_FILE", config_file()},
+                             {"AWS_SHARED_CREDENTIALS_FILE", credentials_file()}}};
   }
 
   Problems validate(const Json& file) override {
@@ -191,6 +202,13 @@ class Ec2 final : public sdk::Provider {
     return types;
   }
 
+  sdk::Configuration configure(const sdk::ConfigureRequest& request) override {
+    return aws::configure(api_.context(), request);
+  }
+  std::vector<sdk::MachineType> offers(const std::string& machine_type) override {
+    return aws::offers(api_, machine_type);
+  }
+
   std::map<sdk::NodeId, sdk::Access> connect(std::span<const sdk::Node> nodes) override {
     std::map<sdk::NodeId, sdk::Access> access;
     for (const auto& [name, path] : ray_keys(api_)) {
@@ -224,4 +242,4 @@ class Ec2 final : public sdk::Provider {
 }  // namespace
 }  // namespace aws
 
-CLUSTERHOST_PROVIDER(aws::Ec2, "aws", "0.1.0")
+CLUSTERHOST_PROVIDER(aws::Ec2, "aws", CLUSTERHOST_VERSION)

@@ -71,15 +71,6 @@ std::string assertion(const Json& key, const std::string& origin) {
   return message + "." + base64url(signature);
 }
 
-/// Where the application default credentials are. Empty if they are in no file.
-std::string default_file() {
-  if (auto named = environment("GOOGLE_APPLICATION_CREDENTIALS"); !named.empty()) return named;
-  const std::string path = environment("CLOUDSDK_CONFIG", environment("HOME") + "/.config/gcloud") +
-                           "/application_default_credentials.json";
-  std::error_code unreadable;
-  return std::filesystem::exists(path, unreadable) ? path : "";
-}
-
 Json read_key(const std::string& path) {
   std::ifstream file(path);
   std::error_code unreadable;
@@ -98,6 +89,14 @@ Json read_key(const std::string& path) {
 }
 
 }  // namespace
+
+std::string default_file() {
+  if (auto named = environment("GOOGLE_APPLICATION_CREDENTIALS"); !named.empty()) return named;
+  const std::string path = environment("CLOUDSDK_CONFIG", environment("HOME") + "/.config/gcloud") +
+                           "/application_default_credentials.json";
+  std::error_code unreadable;
+  return std::filesystem::exists(path, unreadable) ? path : "";
+}
 
 Credentials::Credentials(http::Client& client, Json given)
     : client_(client), key_(std::move(given)), origin_("provider.gcp_credentials") {

@@ -7,6 +7,9 @@
 
 namespace clusterhost::gcp {
 
+/// Where the application default credentials are. Empty if they are in no file.
+std::string default_file();
+
 inline constexpr const char* cloud_scope = "https://www.googleapis.com/auth/cloud-platform";
 
 class Credentials {

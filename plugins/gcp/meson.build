@@ -2,6 +2,7 @@ shared_module(
   'gcp',
   [
     'api.cpp',
+    'configure.cpp',
     'credentials.cpp',
     'firewall.cpp',
     'labels.cpp',
@@ -14,7 +15,6 @@ shared_module(
     'settings.cpp',
   ],
   name_prefix: '',
-  cpp_args: '-DPLUGIN_VERSION="@0@"'.format(meson.project_version()),
   gnu_symbol_visibility: 'hidden',
   dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto')],
   install: true,

@@ -1,6 +1,7 @@
 // The provider for Google Cloud: Compute Engine VMs and TPU slices.
 #include <filesystem>
 
+#include "configure.hpp"
 #include "launch.hpp"
 #include "node_config.hpp"
 #include "prepare.hpp"
@@ -60,10 +61,15 @@ class Gcp final : public sdk::Provider {
              .stop = true,
              .connect = true,
              .machine_types = true,
+             .configure = true,
              .external_addresses = true,
              .public_keys = true,
              .keep_stopped = field(context_.cluster().provider, "cache_stopped_nodes") == true},
-            config_keys()};
+            config_keys(),
+            {"CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU",
+             "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM",
+             "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER"},
+            {{"GOOGLE_APPLICATION_CREDENTIALS", default_file()}}};
   }
 
   std::vector<sdk::Problem> validate(const Json& file) override {
@@ -153,6 +159,13 @@ class Gcp final : public sdk::Provider {
     return types;
   }
 
+  sdk::Configuration configure(const sdk::ConfigureRequest& request) override {
+    return configure_machine(context_, request);
+  }
+  std::vector<sdk::MachineType> offers(const std::string& machine_type) override {
+    return list_offers(cloud().api, machine_type);
+  }
+
  private:
   /// All that needs valid settings and credentials.
   struct Cloud {
@@ -201,4 +214,4 @@ class Gcp final : public sdk::Provider {
 }  // namespace
 }  // namespace clusterhost::gcp
 
-CLUSTERHOST_PROVIDER(clusterhost::gcp::Gcp, "gcp", PLUGIN_VERSION)
+CLUSTERHOST_PROVIDER(clusterhost::gcp::Gcp, "gcp", CLUSTERHOST_VERSION)

@@ -183,6 +183,11 @@ Json cluster_info(const Json& cluster) {
 
 }  // namespace
 
+std::string first_kubeconfig() {
+  const std::string paths = variable("KUBECONFIG");
+  return paths.empty() ? variable("HOME") + "/.kube/config" : paths.substr(0, paths.find(':'));
+}
+
 std::vector<sdk::ConfigKey> connection_keys() {
   return {{"namespace", "The namespace. By default the context's, or else \"default\"."},
           {"context", "The kubeconfig context. By default the current one."},

@@ -32,6 +32,8 @@ struct Credentials {
 std::vector<sdk::ConfigKey> connection_keys();
 std::vector<sdk::Problem> check_connection_keys(const Json& provider);
 
+/// The path of the first kubeconfig that the environment names.
+std::string first_kubeconfig();
 Connection find_connection(const sdk::Cluster& cluster);
 
 /// A request for the server's root, with all that reaching it takes but the credentials.

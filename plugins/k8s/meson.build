@@ -1,4 +1,4 @@
-k8s_plugin = shared_module(
+shared_module(
   'k8s',
   [
     'api.cpp',
@@ -14,7 +14,6 @@ k8s_plugin = shared_module(
   ],
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
-  cpp_args: '-DPLUGIN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto'), dependency('yaml-cpp')],
   install: true,
   install_dir: plugin_dir,

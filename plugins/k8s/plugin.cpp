@@ -9,4 +9,4 @@ std::unique_ptr<clusterhost::sdk::Provider> make(const clusterhost::sdk::Context
 
 }  // namespace
 
-CLUSTERHOST_PLUGIN(make, "k8s", PLUGIN_VERSION, "kubernetes", "kuberay");
+CLUSTERHOST_PLUGIN(make, "k8s", CLUSTERHOST_VERSION, "kubernetes", "kuberay");

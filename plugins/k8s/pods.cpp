@@ -82,7 +82,8 @@ class Pods final : public Provider {
                                              .cleanup = true,
                                              .connect = true,
                                              .machine_types = true},
-                            .config_keys = connection_keys()};
+                            .config_keys = connection_keys(),
+                            .credential_files = {{"KUBECONFIG", first_kubeconfig()}}};
     for (ConfigKey& key : manifest_keys()) description.config_keys.push_back(std::move(key));
     return description;
   }

@@ -11,6 +11,19 @@ std::vector<sdk::ConfigKey> config_keys() {
   };
 }
 
+sdk::Configuration configure_machine(const sdk::Json& provider,
+                                     const sdk::ConfigureRequest& request) {
+  if (!request.region.empty() || !request.zone.empty()) {
+    throw sdk::Error(sdk::Code::invalid, "the local provider has no regions or zones");
+  }
+  if (!request.host.empty()) return {{{"type", "local"}, {"head_ip", request.host}}};
+  if (provider.contains("head_ip")) {
+    throw sdk::Error(sdk::Code::invalid, "none of the hosts is set aside for the controller",
+                     "name one in the settings, as jobs.controller.host");
+  }
+  return {{{"type", "local"}, {"sandbox", true}}};
+}
+
 namespace {
 
 std::unique_ptr<sdk::Provider> make(const sdk::Context& context) {
@@ -21,4 +34,4 @@ std::unique_ptr<sdk::Provider> make(const sdk::Context& context) {
 }  // namespace
 }  // namespace clusterhost::local
 
-CLUSTERHOST_PLUGIN(clusterhost::local::make, "local", "0.1.0", "local")
+CLUSTERHOST_PLUGIN(clusterhost::local::make, "local", CLUSTERHOST_VERSION, "local")

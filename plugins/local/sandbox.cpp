@@ -54,10 +54,10 @@ void write_text(const fs::path& path, const std::string& text) {
 
 /// Whether `script` succeeded.
 bool run_bash(const std::string& script) {
-  // Unmarked, in case this runs on a node that it is to end.
-  FILE* bash = popen("exec bash --norc", "we");
+  // Unmarked and in a session of its own, in case this runs on a node that it is to end.
+  FILE* bash = popen("exec setsid bash --norc", "we");
   if (!bash) return false;
-  fputs(("ulimit -S -x hard\n" + script + "\n").c_str(), bash);
+  fputs(("{ ulimit -S -x hard\n" + script + "\n}\n").c_str(), bash);
   return pclose(bash) == 0;
 }
 
@@ -81,7 +81,11 @@ class Sandbox final : public Provider {
       : cluster_(context.cluster().name), dir_(sandbox_root() / stable_hash(cluster_)) {}
 
   Description describe() override {
-    return {{.validate = true, .stop = true, .connect = true, .shares_computer = true},
+    return {{.validate = true,
+             .stop = true,
+             .connect = true,
+             .configure = true,
+             .shares_computer = true},
             config_keys()};
   }
 
@@ -136,17 +140,18 @@ class Sandbox final : public Provider {
 
   Failures terminate(std::span<const NodeId> ids) override {
     const DirectoryLock lock(dir_);
-    end_processes(ids);
     std::string directories;
     for (const auto& id : ids) {
       if (load(id)) directories += " " + shell_quote((dir_ / id).string());
     }
     // The record goes last, so that a node which cannot be removed is still listed.
-    const std::string script = "for node in" + directories + R"sh(; do
+    const std::string script = end_script(ids) + "for node in" + directories + R"sh(; do
 rm -rf "$node/home" || { chmod -R u+rwX "$node/home" && rm -rf "$node/home"; } && rm -rf "$node" || exit
 done)sh";
     if (!directories.empty() && !run_bash(script)) {
-      throw Error(Code::invalid, "cannot remove the nodes' directories in " + dir_.string());
+      throw Error(
+          Code::invalid,
+          "cannot end the nodes' processes, or remove their directories in " + dir_.string());
     }
     return {};
   }
@@ -155,7 +160,9 @@ done)sh";
     const DirectoryLock lock(dir_);
     Failures failures;
     for (const auto& id : ids) edit(id, failures, [](Node& node) { node.state = State::stopped; });
-    end_processes(ids);
+    if (!run_bash(end_script(ids))) {
+      throw Error(Code::invalid, "some of the nodes' processes cannot be ended");
+    }
     return failures;
   }
 
@@ -187,6 +194,21 @@ done)sh";
       access[node.id] = {.argv = argv, .prelude = mark_script(node.details.at("mark"))};
     }
     return access;
+  }
+
+  Configuration configure(const ConfigureRequest& request) override {
+    return configure_machine(Json::object(), request);
+  }
+
+  /// The sizes are only names: every node has the whole computer.
+  std::vector<MachineType> offers(const std::string& machine_type) override {
+    std::vector<MachineType> sizes;
+    for (const int cpus : {1, 2, 4, 8, 16}) {
+      const std::string name = "sandbox-" + std::to_string(cpus);
+      if (!machine_type.empty() && name != machine_type) continue;
+      sizes.push_back({name, {{"CPU", cpus}, {"memory", cpus * 4.0 * (1 << 30)}}});
+    }
+    return sizes;
   }
 
  private:
@@ -233,15 +255,13 @@ done)sh";
           .details = {{"mark", mark_for(cluster_, id, request.token)}, {"boots", 0}}});
   }
 
-  void end_processes(std::span<const NodeId> ids) const {
+  std::string end_script(std::span<const NodeId> ids) const {
     std::string marks;
     for (const auto& id : ids) {
       if (const auto node = load(id)) marks += "|" + node->details.at("mark").get<std::string>();
     }
-    if (!marks.empty() &&
-        !run_bash(end_marked_function + ("end_marked " + shell_quote(marks.substr(1))))) {
-      throw Error(Code::invalid, "some of the nodes' processes cannot be ended");
-    }
+    if (marks.empty()) return "";
+    return end_marked_function + ("end_marked " + shell_quote(marks.substr(1)) + " || exit\n");
   }
 
   std::string cluster_;

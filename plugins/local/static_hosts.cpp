@@ -30,6 +30,7 @@ class StaticHosts final : public Provider {
              .preview = true,
              .connect = true,
              .authorize = true,
+             .configure = true,
              .external_addresses = !list_.external_head.host.empty(),
              .reuses_machines = true},
             config_keys()};
@@ -170,6 +171,11 @@ class StaticHosts final : public Provider {
     const std::string key = public_key.substr(0, public_key.find(' ', public_key.find(' ') + 1));
     edit(true, key.empty() ? "" : key + " " + key_comment(head_id()), withdrawn);
   }
+
+  Configuration configure(const ConfigureRequest& request) override {
+    return configure_machine(context_.cluster().provider, request);
+  }
+  std::vector<MachineType> offers(const std::string&) override { return {}; }
 
  private:
   using Scripts = std::map<NodeId, std::string>;

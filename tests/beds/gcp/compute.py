@@ -75,6 +75,11 @@ class Compute:
         handlers = {
             "projects.get": self.get_project,
             "machineTypes.get": lambda a, _: self.machine_type(a["zone"], a["machineType"]),
+            "machineTypes.list": lambda a, _: listing(
+                {name: {"name": name, **kind} for name, kind in MACHINE_TYPES.items()}, "", a),
+            "regions.get": lambda a, _: {"zones": [
+                f"{LINK}{HOME}/zones/{zone}" for zone in [*ZONES, FAR_ZONE]
+                if zone.startswith(a["region"])]},
             "instanceTemplates.get": self.get_template,
             "subnetworks.get": self.get_subnet,
             "subnetworks.list": lambda a, _: listing(self.network.subnets, HOME, a),

@@ -5,7 +5,8 @@ test(
   executable(
     'k8s-test',
     'k8s_test.cpp',
-    objects: k8s_plugin.extract_objects('pod.cpp', 'resources.cpp'),
+    '../../../plugins/k8s/pod.cpp',
+    '../../../plugins/k8s/resources.cpp',
     include_directories: '../../../plugins',
     dependencies: [catch_dep, sdk_types_dep],
   ),

@@ -1,0 +1,78 @@
+#include "bundle/service.hpp"
+#include "cli/cluster_access.hpp"
+#include "cluster/launcher.hpp"
+#include "scale/desk.hpp"
+#include "scale/loop.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::cli {
+namespace {
+
+/// Makes the calls that the loop will depend on, and changes nothing.
+void check_provider(Cluster& cluster) {
+  cluster.list();
+  const auto head = cluster.head();
+  if (!head) throw Error("the provider does not list the head");
+  if (head->state == State::unreachable) throw Error("the head is unreachable: " + head->reason);
+  Launcher(cluster).prepare(true);
+}
+
+int autoscale(const Invocation& call) {
+  if (call.has("check")) {
+    check_provider(*open_cluster(call));
+    return 0;
+  }
+  if (!call.has("once")) log::configure({.verbose = call.has("verbose"), .timestamps = true});
+  scale::run_autoscaler([&] { return open_cluster(call); },
+                        {.once = call.has("once"), .lock_patience = lock_patience(call)});
+  if (call.has("json")) {
+    const auto cluster = open_cluster(call);
+    cluster->list();
+    print_json(status_json(*cluster));
+  }
+  return 0;
+}
+
+int monitor(const Invocation& call) {
+  const bool follow = !call.has("no-follow") && !call.has("json");
+  const auto cluster = open_cluster(call);
+  cluster->list();
+  const Node head = choose_nodes(call, *cluster).front();
+  Service service(*cluster, head, scale::Desk::name);
+  if (!service.status().alive) {
+    const Error absent("no autoscaler is running on the head",
+                       "`up` starts one if the file leaves room to scale");
+    if (follow || !scale::Desk(*cluster, head).read().exists) throw Error(absent);
+    log::warning("{}", absent.what());
+  }
+  Strings said;
+  Lines lines([&](std::string_view line) {
+    call.has("json") ? void(said.emplace_back(line)) : print(printable(line) + "\n");
+  });
+  service.read_log(call.number("lines").value_or(100), follow, lines.sink());
+  if (call.has("json")) print_json({{"lines", said}});
+  return 0;
+}
+
+}  // namespace
+
+Subcommands autoscale_commands() {
+  return {{.name = "autoscale",
+           .arguments = "FILE",
+           .summary = "Scale the cluster with its demand, in the foreground",
+           .details = "`up` starts the same loop on the head, and only one runs at a time.",
+           .flags = Flags{{"once", 0, "", "Do one round, and wait until it is carried out"},
+                          lock_timeout_flag(),
+                          {"check"}} +
+                    file_flags() + count_flags(),
+           .run = autoscale},
+          {.name = "monitor",
+           .arguments = "FILE",
+           .summary = "Follow the decisions of the autoscaler on the head",
+           .flags = Flags{{"lines", 0, "N", "Begin with the last N lines (100)"},
+                          {"no-follow", 0, "", "Print those and stop, as --json does"}} +
+                    file_flags(),
+           .run = monitor}};
+}
+
+}  // namespace clusterhost::cli

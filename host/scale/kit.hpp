@@ -1,0 +1,44 @@
+#pragma once
+
+#include "bundle/service.hpp"
+#include "cluster/executor.hpp"
+#include "scale/desk.hpp"
+#include "scale/head_file.hpp"
+
+namespace clusterhost::scale {
+
+/// All that `up` puts on the head for the autoscaler.
+class Kit {
+ public:
+  /// Changes nothing.
+  Kit(Cluster& cluster, Executor& executor, const Node& head, bool login_shells);
+
+  /// Differs if anything in the kit does.
+  const std::string& stamp() const { return stamp_; }
+  /// Returns once the autoscaler has taken its seat. The cluster must be locked.
+  void install_and_start();
+
+  /// Removes the files that a kit has put on the head.
+  static void remove(Cluster& cluster, const Node& head);
+
+ private:
+  void add_keys();
+  void add_credentials();
+  /// Returns the file's path on the head.
+  std::string add_file(const std::string& name, std::string content);
+  std::string own_copy(const Mount& mount) const;
+  bool follows_head(const Mount& mount) const;
+  void put_files();
+
+  Cluster& cluster_;
+  Executor& executor_;
+  const ClusterSpec& spec_;
+  Node head_;
+  Desk desk_;
+  std::string home_dir_;
+  HeadView view_;
+  std::map<std::string, std::string> files_;  ///< By bash for their paths.
+  std::string stamp_;
+};
+
+}  // namespace clusterhost::scale
