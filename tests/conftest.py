@@ -8,6 +8,7 @@ import pytest
 
 from beds.clusters import sandbox_cluster
 from beds.fleet import Fleet, ip
+from beds.remote import Service
 from beds.user import User
 
 CLONE_NEWNET = 0x40000000
@@ -62,3 +63,12 @@ def sandbox(user):
     yield cluster
     user.close()
     user.run("down", "-y", "--purge", cleanup)
+
+
+@pytest.fixture
+def service(scratch, user):
+    service = Service(scratch / "nodes")
+    service.install(user)
+    yield service
+    user.close()
+    service.close()

@@ -208,7 +208,8 @@ void Executor::launch(const Plan& plan, const std::set<std::string>& launching) 
     const bool is_promised = promise != promised_.end() && !goal_.can.desired_state &&
                              plan.workers.at(type) <= promise->second.first &&
                              Clock::now() < promise->second.second;
-    if (is_promised || Clock::now() < standing.rests_until) {
+    if (is_promised || Clock::now() < standing.rests_until ||
+        launcher_.must_wait(type, false, count)) {
       waiting_ = true;
       continue;
     }

@@ -69,7 +69,10 @@ void Executor::launch_head(const Action& action) {
                   [](const Node& node) { return is_head(node) && node.state == State::running; });
   const bool is_promised = head_launched_at_ && !goal_.can.ids_at_launch;
   waiting_ = true;
-  if (old_one_remains || is_promised || Clock::now() < standing.rests_until) return;
+  if (old_one_remains || is_promised || Clock::now() < standing.rests_until ||
+      launcher_.must_wait(action.type, true, 1)) {
+    return;
+  }
 
   log::info("launching the head, of type {}", action.type);
   const sdk::Launched launched = launcher_.launch(action.type, true, 1);

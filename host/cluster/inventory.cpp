@@ -6,6 +6,7 @@
 #include "support/digest.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
+#include "support/on_exit.hpp"
 
 namespace clusterhost {
 namespace {
@@ -111,15 +112,16 @@ void Inventory::find_missing(std::map<NodeId, Node>& nodes) {
 void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
   unlisted_.clear();
   for (auto& entry : load()) {
-    if (!entry.answered) {
-      // Its nodes have turned up, so the launch is no longer open.
-      for (const auto& [id, node] : nodes) {
-        if (tag_of(node, tag::token) == entry.request.token) entry.nodes.push_back(node);
-      }
-      if (entry.nodes.empty()) continue;
-    }
     const auto before = std::tuple(entry.answered, entry.nodes.size(), entry.seen.size());
-    entry.answered = true;
+    if (!entry.answered) {
+      for (const auto& [id, node] : nodes) {
+        if (tag_of(node, tag::token) == entry.request.token && entry.seen.insert(id).second) {
+          entry.nodes.push_back(node);
+        }
+      }
+      // Where listings lag, some nodes of a launch may turn up before the others.
+      entry.answered = entry.turned_up() >= (provider_.can().find ? entry.request.count : 1);
+    }
     std::erase_if(entry.nodes, [&](const Node& expected) {
       const auto [listed, added] = nodes.emplace(expected.id, expected);
       if (added) {
@@ -135,28 +137,50 @@ void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
   }
 }
 
+bool Inventory::can_repeat(Entry open, const sdk::LaunchRequest& request) const {
+  open.request.tags.erase(tag::token);
+  return !open.answered && provider_.can().launch_tokens && open.request.tags == request.tags &&
+         open.request.count <= request.count + open.turned_up();
+}
+
+bool Inventory::must_wait(const sdk::LaunchRequest& request) const {
+  if (!provider_.can().find) return false;
+  bool is_open = false;
+  for (const auto& entry : load()) {
+    if (can_repeat(entry, request)) return false;
+    is_open = is_open || (!entry.answered && !sending_.contains(entry.request.token));
+  }
+  return is_open;
+}
+
 sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   request.token = random_token();
-  for (auto& open : load()) {
-    open.request.tags.erase(tag::token);
-    if (!open.answered && open.request.tags == request.tags && provider_.can().launch_tokens) {
-      open.request.node_config = request.node_config;
-      request = open.request;
-    }
-  }
   request.tags[tag::token] = request.token;
+  Entry entry{request};
+  request.tags.erase(tag::token);
+  for (auto& open : load()) {
+    if (can_repeat(open, request)) entry = std::move(open);
+  }
+  entry.request.node_config = request.node_config;
+  request = entry.request;
 
-  Entry entry{request, time(nullptr)};
+  entry.sent = time(nullptr);
   save(entry);
+  sending_.insert(request.token);
+  const OnExit at_end([&] { sending_.erase(request.token); });
   sdk::Launched launched;
   try {
     launched = provider_.launch(request);
   } catch (const ProviderError& error) {
-    entry.answered = error.failure().code != sdk::Code::unavailable;
+    // Throttling says nothing of an earlier try, whose reply may have been lost.
+    const sdk::Code code = error.failure().code;
+    entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled;
     entry.sent = time(nullptr);
     save(entry);
     throw;
   }
+  // A repeated launch may name nodes that have come and gone.
+  std::erase_if(launched.nodes, [](const Node& node) { return node.state == State::terminated; });
   for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());
   save({request, time(nullptr), true, launched.nodes});
   return launched;

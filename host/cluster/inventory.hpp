@@ -18,6 +18,9 @@ class Inventory {
 
   /// All but terminated nodes, the head first. A new node that is not listed yet is `pending`.
   std::vector<Node> list();
+  /// Whether an earlier launch of unknown outcome, which `request` would not repeat, may still
+  /// turn out to have made the nodes that it is for.
+  bool must_wait(const sdk::LaunchRequest& request) const;
   /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
   sdk::Launched launch(sdk::LaunchRequest request);
   /// Takes over a file of the journal that the autoscaler kept on the head.
@@ -37,6 +40,9 @@ class Inventory {
     bool answered = false;
     std::vector<Node> nodes;
     std::set<NodeId> seen;
+
+    /// How many of `request.count` have been in a listing.
+    int turned_up() const { return std::ssize(seen) / (nodes.empty() ? 1 : nodes[0].group_size); }
   };
   struct Search {
     Retries retries;
@@ -45,6 +51,7 @@ class Inventory {
 
   std::vector<Entry> load() const;
   void save(const Entry& entry) const;
+  bool can_repeat(Entry open, const sdk::LaunchRequest& request) const;
   void find_missing(std::map<NodeId, Node>& nodes);
   void add_missing(std::map<NodeId, Node>& nodes);
 
@@ -53,6 +60,7 @@ class Inventory {
   fs::path dir_;
   std::map<NodeId, Search> searches_;
   std::set<NodeId> unlisted_;
+  std::set<std::string> sending_;  ///< Tokens.
 };
 
 }  // namespace clusterhost

@@ -56,6 +56,12 @@ sdk::LaunchRequest Launcher::request(const std::string& type, bool head, int cou
   return request;
 }
 
+bool Launcher::must_wait(const std::string& type, bool head, int count) {
+  const bool waits = cluster_.inventory().must_wait(request(type, head, count));
+  if (waits && !is_waiting_) log::info("waiting to see what became of a launch with no answer");
+  return is_waiting_ = waits;
+}
+
 sdk::Launched Launcher::launch(const std::string& type, bool head, int count) {
   try {
     auto launched = cluster_.inventory().launch(request(type, head, count));
@@ -63,6 +69,9 @@ sdk::Launched Launcher::launch(const std::string& type, bool head, int count) {
     for (const auto& failure : launched.failures) {
       if (!failure.zone.empty()) empty_zones_[type][failure.zone] = Clock::now();
       log::warning("launching {}: {}", type, failure.message);
+      if (failure.code == sdk::Code::invalid || failure.code == sdk::Code::auth) {
+        standing(type).error = Error(failure.message, failure.hint);
+      }
     }
     return launched;
   } catch (const ProviderError& error) {

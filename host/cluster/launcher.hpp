@@ -17,6 +17,8 @@ class Launcher {
   void avoid_zone(const std::string& zone);
 
   sdk::LaunchRequest request(const std::string& type, bool head, int count) const;
+  /// See Inventory::must_wait.
+  bool must_wait(const std::string& type, bool head, int count);
   /// Returns what was launched, which may be less than was asked for or nothing. The type then has
   /// to rest, or has an error.
   sdk::Launched launch(const std::string& type, bool head, int count);
@@ -37,6 +39,7 @@ class Launcher {
   Cluster& cluster_;
   std::optional<sdk::NodeConfigs> configs_;
   Strings keys_;
+  bool is_waiting_ = false;
   std::map<std::string, Standing> standings_;
   std::map<std::string, std::map<std::string, Clock::time_point>> empty_zones_;
 };

@@ -70,7 +70,9 @@ class Teardown {
       if (asked != asked_.end() && Clock::now() - asked->second < 3s) continue;
       (is_head(node) ? heads : workers).push_back(std::move(removal));
     }
-    for (const auto& node : cluster_.nodes()) waiting = waiting || node.state == State::terminating;
+    for (const auto& node : cluster_.nodes()) {
+      waiting = waiting || (node.state == State::terminating && !refused_.contains(node.id));
+    }
 
     acted_ = false;
     if ((heads.empty() && workers.empty()) || !cluster_.provider().safe_to_scale()) return !waiting;

@@ -145,12 +145,12 @@ bool texts(Reading& reading, Json& value, const Strings& path) {
 }
 
 /// A map whose keys the user chooses.
-template <Check Each>
+template <Check Each, bool (*IsKey)(std::string_view) = is_name>
 bool map_of(Reading& reading, Json& value, const Strings& path) {
   if (!map(reading, value, path)) return false;
   for (auto entry = value.begin(); entry != value.end();) {
     const std::string& key = entry.key();
-    const bool named = is_name(key);
+    const bool named = IsKey(key);
     if (!named) reading.error(path / key, "a key must not be blank or have control characters");
     entry = named && Each(reading, *entry, path / key) ? std::next(entry) : value.erase(entry);
   }
@@ -304,6 +304,8 @@ bool legacy_section(Reading& reading, Json& value, const Strings& path) {
   return providers_own(reading, value, path);
 }
 
+bool is_path(std::string_view text) { return !text.empty() && !contains(text, {"\0", 1}); }
+
 bool mount_source(Reading& reading, Json& value, const Strings& path) {
   return is_empty_text(value) ? wrong(reading, value, path, "a path") : text(reading, value, path);
 }
@@ -347,7 +349,7 @@ constexpr Key top_keys[] = {
     {"upscaling_speed", optional<limit>},
     {"idle_timeout_minutes", optional<limit>},
     {"autoscaler", section<autoscaler_keys>},
-    {"file_mounts", map_of<mount_source>},
+    {"file_mounts", map_of<mount_source, is_path>},
     {"cluster_synced_files", texts},
     {"file_mounts_sync_continuously", optional<flag>},
     {"rsync_exclude", texts},

@@ -1,9 +1,8 @@
 #include "config/yaml_source.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <bit>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "support/text.hpp"
 
@@ -12,23 +11,22 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-struct Converted {
-  std::string text;
-  std::size_t bytes_read = 0;
-};
+// Not iconv, whose converters are files that a head need not have.
+namespace locale = boost::locale;
 
-/// Stops at the first byte that is wrong.
-Converted convert(std::string_view bytes, const char* from, const char* to) {
-  std::string text(bytes.size() * 2, '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv_t converter = iconv_open(to, from);
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return {std::move(text), bytes.size() - in_left};
+std::optional<std::string> from_utf16(std::string_view bytes) {
+  if (bytes.size() % 2 != 0) return std::nullopt;
+  const bool is_big_endian = bytes[0] == '\xfe';
+  std::u16string units;
+  for (std::size_t i = 0; i < bytes.size(); i += 2) {
+    units += static_cast<unsigned char>(bytes[i + is_big_endian]) |
+             static_cast<unsigned char>(bytes[i + !is_big_endian]) << 8;
+  }
+  try {
+    return locale::conv::utf_to_utf<char>(units, locale::conv::stop);
+  } catch (const locale::conv::conversion_error&) {
+    return std::nullopt;
+  }
 }
 
 std::size_t line_start(std::string_view text, std::size_t offset) {
@@ -50,11 +48,11 @@ std::size_t closing_quote(std::string_view text, std::size_t opening) {
 }  // namespace
 
 std::optional<std::string> decode(std::string_view bytes) {
-  Converted wide;
+  std::optional<std::string> narrowed;
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    wide = convert(bytes, "UTF-16", "UTF-8");
-    if (wide.bytes_read != bytes.size()) return std::nullopt;
-    bytes = wide.text;
+    narrowed = from_utf16(bytes);
+    if (!narrowed) return std::nullopt;
+    bytes = *narrowed;
   }
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
 
@@ -69,7 +67,13 @@ std::optional<std::string> decode(std::string_view bytes) {
 }
 
 std::size_t valid_utf8_length(std::string_view text) {
-  return convert(text, "UTF-8", "UTF-16LE").bytes_read;
+  for (auto next = text.begin(); next != text.end();) {
+    const std::size_t length = next - text.begin();
+    if (!locale::utf::is_valid_codepoint(locale::utf::utf_traits<char>::decode(next, text.end()))) {
+      return length;
+    }
+  }
+  return text.size();
 }
 
 std::string mend_escapes(std::string_view text) {

@@ -175,7 +175,15 @@ void find(Trial& trial) {
   const Nodes& nodes = trial.nodes();
   trial.expect_now(
       [&] { return differences(trial, nodes, trial.provider().find(ids_of(nodes)).nodes); });
-  const sdk::Found found = trial.provider().find({unknown_id});
+  sdk::Found found;
+  for (Retries retries;;) {
+    found = trial.provider().find({unknown_id});
+    const sdk::Failure failure =
+        found.failures.contains(unknown_id) ? found.failures[unknown_id] : sdk::Failure{};
+    const auto delay = failure.code == Code::not_found ? std::nullopt : retries.after(failure);
+    if (!delay) break;
+    sleep_for(*delay);
+  }
   expect(found.nodes.empty() && found.failures.contains(unknown_id) &&
              found.failures.at(unknown_id).code == Code::not_found,
          "an unknown id did not get not_found");

@@ -16,6 +16,8 @@ void unknown_fields(Trial& trial);
 void node_types(Trial& trial);
 void prepare(Trial& trial);
 void machine_types(Trial& trial);
+void offers(Trial& trial);
+void configure(Trial& trial);
 void preview(Trial& trial);
 
 // node_rules.cpp: a node's life.

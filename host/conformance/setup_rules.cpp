@@ -137,6 +137,31 @@ void machine_types(Trial& trial) {
   }
 }
 
+void offers(Trial& trial) {
+  skip_unless_declared(trial.can().configure, "configure");
+  auto all = trial.provider().offers();
+  skip_unless(!all.empty(), "it has no sizes");
+  for (auto& offer : all) {
+    expect(!offer.name.empty() && offer.resources["CPU"] > 0 && offer.resources["memory"] > 0,
+           "the offer \"{}\" lacks a name, CPUs or memory", offer.name);
+  }
+  const auto named = trial.provider().offers(all.front().name);
+  expect(named.size() == 1 && named.front().name == all.front().name,
+         "asked for {} alone, it gave something else", all.front().name);
+}
+
+void configure(Trial& trial) {
+  skip_unless_declared(trial.can().configure, "configure");
+  const auto sizes = trial.provider().offers();
+  skip_unless(!sizes.empty(), "it has no sizes");
+  const sdk::ConfigureRequest request{.machine_type = sizes.front().name, .disk_size = 50};
+  sdk::Cluster cluster = trial.elsewhere();
+  cluster.provider = trial.provider().configure(request).provider;
+  expect(cluster.provider.value("type", Json()) == cluster.type, "the section lost its type");
+  expect(trial.open(cluster, {})->configure(request).provider == cluster.provider,
+         "configuring from its own reply gave another provider section");
+}
+
 void preview(Trial& trial) {
   skip_unless_declared(trial.can().preview, "preview");
   const auto requests = trial.requests();

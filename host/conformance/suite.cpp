@@ -29,6 +29,8 @@ constexpr Rule rules[] = {
     {"node-types", rule::node_types, "a manager's node types have one head and possible counts"},
     {"prepare", rule::prepare, "prepare gives the same configs when repeated or read-only"},
     {"machine-types", rule::machine_types, "machine_types describes the types asked about"},
+    {"offers", rule::offers, "each offer has a name, CPUs and memory"},
+    {"configure", rule::configure, "configure gives the same section again from its own reply"},
     {"preview", rule::preview, "preview launches nothing"},
     {"launch", rule::launch, "launch makes what was asked for, or less and says why"},
     {"tags-at-launch", rule::tags_at_launch, "a node is listed with its tags from its creation"},

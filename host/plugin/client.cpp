@@ -83,6 +83,10 @@ void ProviderClient::check_ids(const std::string& method,
                                const std::vector<sdk::Node>& nodes) const {
   std::set<std::string_view> ids;
   for (const auto& node : nodes) {
+    if (node.group_size < 1 || node.host_index < 0) {
+      throw PluginFault(process_.manifest(), method,
+                        "its reply is malformed: a group_size or a host_index is impossible");
+    }
     if (node.id.empty() || !ids.insert(node.id).second) {
       throw PluginFault(process_.manifest(), method,
                         fmt::format("its reply is malformed: the id \"{}\" is empty or repeated",

@@ -24,10 +24,10 @@ def tool_bin(name):
     return TOOLS / name / "bin"
 
 
-def wait_until(check, what, seconds=60):
+def wait_until(check, what, seconds=60, every=0.03):
     """Polls `check` and returns its first true result."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(every)
     return result

@@ -1,4 +1,5 @@
 """Cluster files that a test edits, with a trace of the commands that their nodes ran."""
+import json
 import shlex
 
 from beds import wait_until
@@ -60,6 +61,18 @@ class TestCluster:
     def ids(self, **wanted):
         return sorted(n["id"] for n in self.nodes() if wanted.items() <= n.items())
 
+    def await_workers(self, count, **wanted):
+        """Returns their ids, once there are so many and all are ready."""
+        def ready():
+            workers = [n for n in self.nodes() if {"kind": "worker", **wanted}.items() <= n.items()]
+            is_done = [node["status"] for node in workers] == ["up-to-date"] * count
+            return is_done and [sorted(node["id"] for node in workers)]
+
+        return wait_until(ready, f"{count} workers", 120, every=0.3)[0]
+
+    def autoscaler(self):
+        return self.user.json("status", self.file)["autoscaler"]
+
     def head(self):
         (head,) = self.ids(kind="head")
         return head
@@ -79,6 +92,7 @@ def sandbox_cluster(user):
             "cluster_name": "test",
             "max_workers": 8,
             "provider": {"type": "local", "sandbox": True},
+            "autoscaler": {"enabled": False},
             "head_node_type": "boss",
             "available_node_types": {
                 "boss": {"node_config": {"size": "small"}},
@@ -91,6 +105,31 @@ def sandbox_cluster(user):
     cluster.config["head_start_commands"] = [cluster.mark("start")]
     cluster.config["worker_start_commands"] = [cluster.mark("start")]
     return cluster
+
+
+class Queue:
+    """The work of a cluster that scales on a demand_command. Its workers start at none."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.path = cluster.user.cwd.parent / "demand.json"
+        self.set()
+        cluster.config["autoscaler"] = {"demand_command": f"cat {self.path}"}
+        cluster.config["idle_timeout_minutes"] = 1
+        cluster.config["available_node_types"] = {
+            "boss": {"node_config": {}},
+            "cpu": {"node_config": {}, "resources": {"CPU": 2}, "max_workers": 4},
+            "gpu": {"node_config": {}, "resources": {"CPU": 4, "GPU": 1}, "max_workers": 2},
+        }
+
+    def set(self, count=0, idle=(), idle_seconds=90, **resources):
+        demand = [{"resources": resources, "count": count}] if count else []
+        self.write(json.dumps({"demand": demand, "idle_seconds": dict.fromkeys(idle, idle_seconds)}))
+
+    def write(self, text):
+        draft = self.path.with_suffix(".new")
+        draft.write_text(text)
+        draft.rename(self.path)
 
 
 def static_cluster(user, hosts, **auth):

@@ -13,6 +13,8 @@ from pathlib import Path
 from beds import require_root, wait_until
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+NO_METADATA = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": "http://127.0.0.1:9",
+               "GCE_METADATA_HOST": "127.0.0.1:9"}
 serial = itertools.count(1)
 
 # Runs as pid 1 of a host, in the host's directory.
@@ -48,7 +50,7 @@ def make_key(path, kind="ed25519", passphrase=""):
 class Host:
     """One machine. Every user in `users` is uid 0 and has the same `home`."""
 
-    def __init__(self, fleet, address, keys, home, users, port, path):
+    def __init__(self, fleet, address, keys, home, users, port, path, env=None):
         self.fleet, self.address, self.port = fleet, address, port
         self.name = f"node{next(serial)}"
         self.dir = fleet.dir / self.name
@@ -64,10 +66,12 @@ class Host:
         (self.dir / "passwd").write_text(accounts + "sshd:x:100:65534::/run/sshd:/bin/false\n")
         (self.dir / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
         (self.dir / "hosts").write_text(f"127.0.0.1 localhost\n{address} {self.name}\n")
+        # For every session, whatever its shell.
+        variables = [f"{name}={value}" for name, value in {**NO_METADATA, **(env or {})}.items()]
         (self.dir / "sshd_config").write_text(
             f"Port {port}\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
             "PidFile none\nPrintMotd no\nPrintLastLog no\nStrictModes no\n"
-            "Subsystem sftp internal-sftp\n"
+            f"Subsystem sftp internal-sftp\nSetEnv {' '.join(variables)}\n"
         )
         self.host_key = make_key(self.dir / "host_key")
 
@@ -108,11 +112,13 @@ class Host:
         self.power_off()
         self.power_on()
 
+    def entrance(self):
+        """The words that run a program inside the host, without SSH."""
+        return ["nsenter", "-t", str(self._init_pid()), "-n", "-m", "-u", "-i", "-p"]
+
     def command(self, script):
-        """The argv that runs a bash script inside the host, without SSH."""
-        enter = ["nsenter", "-t", str(self._init_pid()), "-n", "-m", "-u", "-i", "-p"]
         shell = ["env", "-i", f"HOME={self.home}", "bash", "-c", f". ~/.bashrc; cd; {script}"]
-        return enter + shell
+        return self.entrance() + shell
 
     def run(self, script, check=True):
         """Returns the standard output of a bash script run inside the host."""
@@ -153,11 +159,11 @@ class Fleet:
             f"addr add {self.client_address}/16 dev {self.bridge}",
         )
 
-    def add(self, address=None, keys=None, home=None, users=("root",), port=22, path=()):
+    def add(self, address=None, keys=None, home=None, users=("root",), port=22, path=(), env=None):
         """Starts a host. By default it is NET.1.N and admits `self.key`."""
         address = address or f"{self.net}.1.{len(self.hosts) + 1}"
         keys = [self.public_key] if keys is None else keys
-        host = Host(self, address, keys, home, users, port, path)
+        host = Host(self, address, keys, home, users, port, path, env)
         self.hosts.append(host)
         host.power_on()
         return host

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from beds.user import BUILD, SOURCE
 
 PLUGINS = BUILD / "tests/plugins"
-MOCK, STARTER, FOLDERS, POOL = (
-    PLUGINS / f"{name}.so" for name in ["mock", "starter", "folders", "pool"])
+MOCK, STARTER, FOLDERS, POOL, REMOTE = (
+    PLUGINS / f"{name}.so" for name in ["mock", "starter", "folders", "pool", "remote"])
 
 
 def cluster_file(user, provider, workers=2, node_config=None, **keys):

@@ -23,6 +23,8 @@ class User:
         self.home.mkdir(parents=True)
         self.cwd.mkdir()
         self.started = []
+        self.prefix = []
+        """Words that run the program somewhere else."""
         self.env = {
             "HOME": str(self.home),
             "PATH": SYSTEM_PATH,
@@ -38,13 +40,15 @@ class User:
         """Saves text, or a dict as YAML, in the working directory and returns its path."""
         path = self.cwd / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content if isinstance(content, str) else yaml.dump(content, sort_keys=False))
-        return path
+        draft = path.with_name(".draft")  # A program in the background may be reading the file.
+        text = content if isinstance(content, str) else yaml.dump(content, sort_keys=False)
+        draft.write_text(text)
+        return draft.rename(path)
 
     def run(self, *args, status=0, input=""):
         """Runs clusterhost and checks its exit status, unless `status` is None."""
         done = subprocess.run(
-            [BINARY, *map(str, args)], cwd=self.cwd, env=self.env, input=input,
+            [*self.prefix, BINARY, *map(str, args)], cwd=self.cwd, env=self.env, input=input,
             capture_output=True, text=True,
         )
         report = f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"

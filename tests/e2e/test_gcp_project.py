@@ -193,7 +193,8 @@ def test_a_shut_network_is_opened_for_this_cluster_alone_and_purge_shuts_it(clou
 def test_a_rule_is_added_only_where_ssh_would_be_shut(cloud, user, source, fields, opened):
     cloud.network.forget("default-allow-ssh")
     cloud.network.allow("theirs", "default", source, **fields)
-    user.run("up", "-y", user.write(cluster(head={**VM, "tags": {"items": ["web"]}})))
+    tagged = {**VM, "tags": {"items": ["web"]}}
+    user.run("up", "-y", user.write(cluster(head=tagged, worker=tagged)))
     assert list(own_rules(cloud)) == (["ssh"] if opened else [])
 
 

@@ -21,6 +21,8 @@ FLAWS = [
     ("has-two-heads", "managed", "node-types"),
     ("prepares-anew", "cloud", "prepare"),
     ("owes-cpus", "cloud", "machine-types"),
+    ("offers-no-cpus", "cloud", "offers"),
+    ("configures-anew", "cloud", "configure"),
     ("launches-in-preview", "cloud", "preview"),
     ("launches-too-many", "plain", "launch"),
     ("launches-too-few", "plain", "launch"),

@@ -133,6 +133,8 @@ void after(const std::string& flaw, const std::string& method, Json& reply) {
     reply["node_types"].push_back({{"name", "b"}, {"head", true}});
   if (is("prepares-anew", "prepare")) set_in_each("node_configs", "/id", std::random_device()());
   if (is("owes-cpus", "machine_types")) set_in_each("machine_types", "/resources/CPU", -1);
+  if (is("offers-no-cpus", "offers")) set_in_each("offers", "/resources/CPU", 0);
+  if (is("configures-anew", "configure")) reply["provider"]["id"] = std::random_device()();
   if (is("never-boots", "list")) set_in_each("nodes", "/state", "pending");
   if (is("numbers-hosts-alike", "list")) set_in_each("nodes", "/host_index", 0);
   if (is("has-no-addresses", "list")) set_in_each("nodes", "/internal_ip", "");

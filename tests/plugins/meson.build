@@ -10,6 +10,7 @@ starter_source = configure_file(
 foreach name, parts : {
   'starter': [starter_source, sdk_dep],
   'mock': [['flaws.cpp', 'mock.cpp'], sdk_dep],
+  'remote': ['remote.cpp', [sdk_dep, sdk_http_dep]],
   'pool': ['../../examples/rest-pool/provider.cpp', [sdk_dep, sdk_http_dep]],
   'folders': ['../../examples/c-provider/provider.c', declare_dependency(include_directories: sdk_include)],
 }

@@ -35,6 +35,7 @@ class Service final : public Provider {
                              .connect = true,
                              .authorize = ssh_,
                              .machine_types = cloud_,
+                             .configure = cloud_,
                              .external_addresses = cloud_,
                              .public_keys = ssh_,
                              .reuses_machines = ssh_,
@@ -67,6 +68,15 @@ class Service final : public Provider {
       types[name] = {.resources = {{"CPU", 1}}, .group_size = config.value("hosts", 1)};
     }
     return types;
+  }
+
+  Configuration configure(const ConfigureRequest& request) override {
+    return {.provider = cluster_.provider, .node_config = {{"size", request.machine_type}}};
+  }
+
+  std::vector<MachineType> offers(const std::string& machine_type) override {
+    if (!machine_type.empty() && machine_type != "small") return {};
+    return {{"small", {{"CPU", 1}, {"memory", 1e9}}}};
   }
 
   std::vector<Node> list(const Tags& filter) override {
@@ -228,6 +238,18 @@ class Manager final : public BatchingProvider {
   explicit Manager(const Context& context)
       : BatchingProvider(context), exists_(context.cluster().name == "scratch") {}
 
+  Description describe() override {
+    Description description = BatchingProvider::describe();
+    description.capabilities.connect = description.capabilities.shares_computer = true;
+    return description;
+  }
+
+  std::map<NodeId, Access> connect(std::span<const Node> nodes) override {
+    std::map<NodeId, Access> access;
+    for (const Node& node : nodes) node.details.get_to(access[node.id].argv);
+    return access;
+  }
+
  private:
   Snapshot observe() override {
     if (!exists_) throw Error(Code::not_found, "there is no such cluster");
@@ -235,15 +257,16 @@ class Manager final : public BatchingProvider {
     if (all.all().empty()) {
       for (const char* type : {"head", "worker"}) all.create({{"type", type}});
     }
-    Snapshot snapshot{
-        .types = {{.name = "head", .head = true}, {.name = "worker", .max_workers = 3}},
-        .safe_to_scale = ++reads_ % 3 != 0};
+    Snapshot snapshot{.types = {{.name = "head", .head = true},
+                                {.name = "worker", .max_workers = 3, .resources = {{"CPU", 2}}}},
+                      .safe_to_scale = ++reads_ % 3 != 0};
     for (Machine machine : all.all()) {
       snapshot.nodes.push_back({.id = machine.id,
                                 .type = machine.tags["type"],
                                 .head = machine.tags["type"] == "head",
                                 .state = State::running,
-                                .internal_ip = machine.address});
+                                .internal_ip = machine.address,
+                                .details = all.shell(machine)});
     }
     return snapshot;
   }

@@ -40,10 +40,7 @@ class Machines:
         for _, text in parts:
             if text.startswith("#cloud-config"):
                 keys += yaml.safe_load(text).get("ssh_authorized_keys", [])
-        host = Host(self.fleet, address, keys, None, ("ubuntu",), 22, self.path)
-        # Every session, whatever its shell, finds AWS and the instance metadata at the proxy.
-        with (host.dir / "sshd_config").open("a") as config:
-            print("SetEnv", *(f"{name}={value}" for name, value in self.env.items()), file=config)
+        host = Host(self.fleet, address, keys, None, ("ubuntu",), 22, self.path, self.env)
         self.fleet.hosts.append(host)
         self.hosts[instance_id] = host
         self.before_boot(host)

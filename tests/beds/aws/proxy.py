@@ -17,7 +17,7 @@ import urllib.parse
 import xml.etree.ElementTree as ET
 
 from beds.aws.machines import public_address
-from beds.aws.tools import parse, post_to_moto, trusted_headers
+from beds.aws.tools import ask_moto, parse, post_to_moto, trusted_headers
 
 DEFAULT_IMAGES = {"x86_64": "ami-000000000000000d1", "arm64": "ami-000000000000000d2"}
 IMAGE_PARAMETER = re.compile(r"/aws/service/deeplearning/ami/(\w+)/base-oss-nvidia-driver-gpu-.*")
@@ -209,6 +209,12 @@ class Proxy:
             if self.machines:
                 (self.machines.start if state == "running" else self.machines.stop)(i)
         return body
+
+    def reclaim(self, instance_id):
+        """Takes a spot instance away."""
+        ask_moto("ec2", "TerminateInstances", **{"InstanceId.1": instance_id})
+        self.instances[instance_id].state = "terminated"
+        self.machines.stop(instance_id)
 
     def leaked_spot_requests(self):
         return [

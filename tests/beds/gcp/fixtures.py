@@ -28,6 +28,7 @@ def log_in(user, cloud):
 @pytest.fixture(name="cloud")
 def cloud_fixture(fleet, user):
     cloud = Cloud(fleet)
+    cloud.guests.env = cloud.environment()
     log_in(user, cloud)
     yield cloud
     user.close()
@@ -47,6 +48,7 @@ def cluster(workers=0, worker=VM, head=VM, name="ibis", zones=ZONES[:1], **provi
             "project_id": PROJECT,
             **provider,
         },
+        "autoscaler": {"enabled": False},
         "auth": {"ssh_user": "ubuntu"},
         "available_node_types": {
             "front.cpu": {"node_config": head, "resources": {}},

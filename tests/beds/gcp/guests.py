@@ -23,6 +23,7 @@ class Guest:
                 self.internal_ip,
                 keys=[key for _, key in logins],
                 users=sorted({user for user, _ in logins}),
+                env=self.guests.env,
             )
         # An ephemeral address is new at each boot. Behind a shut firewall, nothing answers at it.
         self.external_ip = self.guests.address(100) if external else None
@@ -38,6 +39,7 @@ class Guest:
 class Guests:
     def __init__(self, fleet):
         self.fleet, self.serial = fleet, itertools.count()
+        self.env = {}
         self.os_login_keys = []  # As lines of `ssh-keys`.
 
     def address(self, block=1):

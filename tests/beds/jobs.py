@@ -1,0 +1,62 @@
+"""A user of managed jobs."""
+import json
+import os
+import signal
+
+import yaml
+
+from beds import wait_until
+from beds.clusters import TestCluster
+
+ENDS = ("succeeded", "failed", "cancelled")
+
+
+class Jobs(TestCluster):
+    def settings(self, section="jobs", **controller):
+        path = self.user.home / ".config/clusterhost/config.yaml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(yaml.dump({section: {"controller": controller}}))
+        return path
+
+    def launch(self, command, *flags, **options):
+        return self.user.run("jobs", "launch", "-y", self.file, *flags, "--", command, **options)
+
+    def detach(self, command, *flags):
+        return int(self.launch(command, "--detach", *flags).stdout)
+
+    def queue(self, *flags):
+        return self.user.json("jobs", "queue", *flags)["jobs"]
+
+    def job(self, id):
+        return next(job for job in self.queue() if job["id"] == id)
+
+    def await_state(self, id, *states):
+        def reached():
+            job = self.job(id)
+            assert job["state"] in states or job["state"] not in ENDS, job
+            return job["state"] in states and job
+
+        return wait_until(reached, f"job {id} to be {states}", 120, every=0.3)
+
+    def logs(self, id):
+        return self.user.run("jobs", "logs", id).stdout
+
+    def controller(self):
+        return self.user.json("controller", "status")["controller"]
+
+    def machines(self, prefix="job-"):
+        """The sandbox's nodes as they are on the disk, in clusters with such names."""
+        records = (self.user.home / ".local/share").glob("clusterhost/sandbox/*/*/node.json")
+        return [path.parent for path in records
+                if json.loads(path.read_text())["tags"]["ray-cluster-name"].startswith(prefix)]
+
+    def kill_processes_of(self, machine):
+        """As a power cut would. They are found by the mark that the sandbox gave them."""
+        mark = json.loads((machine / "node.json").read_text())["details"]["mark"]
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                with open(f"/proc/{pid}/limits") as limits:
+                    if f" {mark} " in limits.read():
+                        os.kill(int(pid), signal.SIGKILL)
+            except OSError:
+                pass

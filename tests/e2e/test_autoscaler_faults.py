@@ -1,0 +1,218 @@
+"""`autoscale` in the foreground, against a provider that misbehaves."""
+import collections
+
+import pytest
+
+from beds import wait_until
+from beds.clusters import Queue, TestCluster, sandbox_cluster
+from beds.providers import MOCK, mock_machines
+from beds.remote import refusal
+
+
+@pytest.fixture
+def cluster(user, service):
+    cluster = sandbox_cluster(user)
+    cluster.config["provider"] = service.provider
+    cluster.queue = Queue(cluster)
+    cluster.types = cluster.config["available_node_types"]
+    cluster.up("--no-autoscaler")
+    return cluster
+
+
+def once(cluster, **options):
+    return cluster.run("autoscale", "--once", **options).stderr
+
+
+def start_loop(cluster):
+    """Returns a function that waits for the loop to say something."""
+    log = cluster.user.cwd / "loop.log"
+    with log.open("w") as output:
+        cluster.loop = cluster.start("autoscale", stderr=output)
+    return lambda text, times=1: wait_until(lambda: log.read_text().count(text) >= times, text, 120)
+
+
+def test_limits_hold_and_gpus_are_for_gpu_work(cluster, service):
+    cluster.queue.set(100, CPU=1)
+    assert "the types that fit are full or resting" in once(cluster)
+    assert (len(service.workers("cpu", "up-to-date")), service.workers("gpu")) == (4, [])
+    cluster.config["max_workers"] = 5
+    cluster.queue.set(100, GPU=1)
+    once(cluster)
+    assert (len(service.workers("cpu")), len(service.workers("gpu"))) == (4, 1)
+
+
+def test_upscaling_speed_limits_what_boots_at_once(cluster, service):
+    cluster.config["max_workers"] = cluster.types["cpu"]["max_workers"] = 50
+    cluster.queue.set(50, CPU=2)
+    once(cluster)
+    assert len(service.workers()) == 5
+    cluster.config["upscaling_speed"] = 2
+    once(cluster)
+    assert len(service.workers()) == 15
+
+
+def test_booting_nodes_count_and_hold_up_no_others(cluster, service):
+    def boot(node, request):
+        service.make_directory(node, request)
+        if request["node_type"] == "cpu":
+            node.update(state="pending", internal_ip="")
+
+    service.boot = boot
+    cluster.queue.set(2, CPU=2)
+    said = start_loop(cluster)
+    said("booting", 2)
+    cluster.queue.write('{"demand": [{"resources": {"CPU": 2}, "count": 2},'
+                        ' {"resources": {"GPU": 1, "CPU": 4}}]}')
+    wait_until(lambda: service.workers("gpu", "up-to-date"), "the other type")
+    assert len(service.workers("cpu")) == 2
+
+
+def test_a_slow_launch_holds_up_no_other_type(cluster, service):
+    waiting = refusal("unavailable", "waiting for the operation", retry_after_ms=50, max_tries=9999)
+    service.faults["launch"] = lambda request: request["node_type"] == "cpu" and waiting
+    cluster.types["cpu"]["min_workers"] = cluster.types["gpu"]["min_workers"] = 1
+    up = cluster.start("up", "-y", "--no-autoscaler")
+    wait_until(lambda: service.workers("gpu", "up-to-date"), "the other type")
+    del service.faults["launch"]
+    assert up.wait() == 0 and len(service.workers()) == 2
+
+
+def test_a_type_without_capacity_rests_while_another_serves(cluster, service):
+    cluster.types["spare"] = {"node_config": {}, "resources": {"CPU": 8}, "max_workers": 1}
+    sold_out = refusal("capacity", "sold out", zone="east")
+    service.faults["launch"] = lambda request: request["node_type"] == "cpu" and sold_out
+    cluster.queue.set(1, CPU=2)
+    said = start_loop(cluster)
+    wait_until(lambda: service.workers("spare", "up-to-date"), "the other type")
+    said("sold out")
+    del service.faults["launch"]
+    wait_until(lambda: service.workers("cpu"), "the first type to be tried again")
+    tries = [r for r in service.called("launch") if r["node_type"] == "cpu"]
+    assert tries[0]["avoid_zones"] == [] and tries[-1]["avoid_zones"] == ["east"]
+
+
+def test_a_short_launch_is_made_up(cluster, service):
+    service.faults["launch"] = lambda request: request.update(count=1)
+    cluster.queue.set(3, CPU=2)
+    once(cluster)
+    assert len(service.workers("cpu", "up-to-date")) == 3
+
+
+def test_a_node_that_is_not_listed_yet_is_not_launched_twice(cluster, service):
+    listings = collections.Counter()
+
+    def lagging(request):
+        nodes = service.list(request)["nodes"]
+        listings.update(node["id"] for node in nodes)
+        return {"nodes": [n for n in nodes if n["id"] == "n1" or listings[n["id"]] > 3]}
+
+    service.faults["list"] = lagging
+    cluster.queue.set(2, CPU=2)
+    once(cluster)
+    assert len(service.workers()) == len(service.workers("cpu", "up-to-date")) == 2
+
+
+def test_vanished_and_failed_nodes_are_replaced_and_others_untouched(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 3
+    once(cluster)
+    gone, broken, sound = service.workers()
+    cluster.ran()
+    del service.nodes[gone]
+    service.nodes[broken].update(state="failed", reason="preempted")
+    assert "preempted" in once(cluster)
+    assert len(service.workers(status="up-to-date")) == 3 and sound in service.workers()
+    assert service.called("terminate") == [{"ids": [broken]}] and sound not in cluster.ran()
+
+
+def test_a_setup_that_always_fails_is_given_up(cluster, service):
+    cluster.config["worker_setup_commands"] = ["exit 7"]
+    cluster.queue.set(1, CPU=2)
+    said = start_loop(cluster)
+    said("launching no cpu workers until the next `up`")
+    wait_until(lambda: service.workers() == [], "the last to be removed")
+    assert [r["node_type"] for r in service.called("launch")] == ["boss"] + ["cpu"] * 3
+    wait_until(lambda: cluster.autoscaler()["resting"], "the report", every=0.3)
+    assert any("exit status 7" in it["message"] for it in cluster.autoscaler()["failures"])
+
+
+@pytest.mark.parametrize("output, cause", [
+    ("", "not a JSON object"),
+    ('{"idle": {}}', 'must be demand or idle_seconds, not "idle"'),
+    ('{"demand": [{"resources": {"CPU": -1}}]}', "demand[0].resources.CPU must be a number"),
+])
+def test_demand_that_cannot_be_read_removes_nothing(cluster, service, output, cause):
+    cluster.queue.set(2, CPU=2)
+    once(cluster)
+    cluster.types["cpu"]["max_workers"] = 1
+    cluster.queue.write(output)
+    assert cause in once(cluster, status=1)
+    assert service.called("terminate") == []
+
+
+def test_a_failed_listing_is_no_empty_cluster_and_a_failed_login_no_dead_node(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 2
+    once(cluster)
+    workers = service.workers()
+    (service.dir / workers[0]).rename(service.dir / "away")
+    said = start_loop(cluster)
+    said(f"error: worker {workers[0]}")
+    service.faults["list"] = lambda request: refusal("auth", "the token has expired")
+    said("the token has expired", 2)
+    del service.faults["list"]
+    (service.dir / "away").rename(service.dir / workers[0])
+    wait_until(lambda: service.workers(status="up-to-date") == workers, "the node to be back")
+    assert service.called("terminate") == [] and len(service.called("launch")) == 2
+
+
+def test_idle_nodes_go_by_identity_and_once_each(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 1
+    cluster.queue.set(4, CPU=2)
+    once(cluster)
+    busy, *idle = service.workers()
+    cluster.queue.set(idle=[idle[0], service.nodes[idle[1]]["internal_ip"], "a-stranger"])
+    once(cluster)
+    assert service.called("terminate") == [{"ids": idle[:2]}]
+    cluster.queue.set(idle=service.workers())
+    once(cluster)
+    assert len(service.workers()) == 1
+
+
+def test_a_foreground_loop_ends_with_the_cluster(cluster, service):
+    start_loop(cluster)("scaling the cluster")
+    cluster.down()
+    assert cluster.loop.wait() == 0 and service.nodes == {}
+
+
+def mock_cluster(user, style, name):
+    user.env["CLUSTERHOST_PLUGIN_PATH"] += f":{MOCK}"
+    cluster = TestCluster(user, {"cluster_name": name, "max_workers": 8, "head_node_type": "boss",
+                                 "provider": {"type": "mock", "style": style}})
+    return cluster, Queue(cluster)
+
+
+def test_a_slice_comes_and_goes_whole(user):
+    cluster, queue = mock_cluster(user, "cloud", "slices")
+    cluster.config["available_node_types"]["cpu"]["node_config"] = {"hosts": 2}
+    cluster.up("--no-autoscaler")
+    queue.set(3, CPU=2)
+    once(cluster)
+    groups = collections.defaultdict(list)
+    for node in cluster.nodes()[1:]:
+        groups[node["group"]].append(node["id"])
+    first, second = groups.values()
+    assert len(first) == len(second) == 2
+    queue.set(idle=first + second[:1])
+    once(cluster)
+    assert cluster.ids(kind="worker") == sorted(second)
+    cluster.down()
+
+
+def test_on_the_batching_helper(user):
+    cluster, queue = mock_cluster(user, "managed", "scratch")
+    (first,) = cluster.ids(kind="worker")
+    queue.set(2, CPU=2)
+    once(cluster)
+    assert len(mock_machines(user)) == 4
+    start_loop(cluster)
+    queue.set(idle=set(cluster.ids(kind="worker")) - {first})
+    assert cluster.await_workers(1) == [first]

@@ -1,0 +1,19 @@
+// The simulation's only sources of time and of chance. They replace the C library's, so the code
+// under test is the code that ships, and a seed always plays out the same.
+#pragma once
+
+#include <cstdint>
+
+#include "support/tasks.hpp"
+
+namespace clusterhost::simulation {
+
+/// Sets the clock back, too.
+void reseed(std::uint64_t seed);
+
+/// From `least` to `most`, both included.
+int between(int least, int most);
+inline bool percent(int chance) { return between(1, 100) <= chance; }
+inline Duration up_to(Duration most) { return Duration(between(1, most.count())); }
+
+}  // namespace clusterhost::simulation

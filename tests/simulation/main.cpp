@@ -1,0 +1,30 @@
+// simulation FIRST LAST   plays those seeds, and prints each that breaks a promise
+// simulation SEED         tells the story of one
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "story.hpp"
+#include "support/fd.hpp"
+#include "support/log.hpp"
+
+int main(int argc, char** argv) {
+  using namespace clusterhost;
+  if (argc < 2) return 2;
+  const auto first = std::stoull(argv[1]);
+  const auto last = std::stoull(argv[argc - 1]);
+  log::configure({.verbose = argc == 2});
+  if (argc > 2) dup2(Fd(open("/dev/null", O_WRONLY)).get(), STDERR_FILENO);
+
+  const TempDir dir("/dev/shm");
+  int failures = 0;
+  auto seed = first;
+  for (; seed <= last && failures < 20; ++seed) {
+    const std::string verdict = simulation::play(seed, dir.path() / "state");
+    if (verdict.empty()) continue;
+    fmt::print("seed {}: {}\n", seed, verdict);
+    std::fflush(stdout);
+    ++failures;
+  }
+  fmt::print("{} of {} seeds failed\n", failures, seed - first);
+  return failures == 0 ? 0 : 1;
+}
