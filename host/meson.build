@@ -31,3 +31,20 @@ endforeach
 host_dep = declare_dependency(link_with: host_libs, include_directories: '.', dependencies: host_deps)
 
 clusterhost = executable('clusterhost', 'main.cpp', dependencies: host_dep, install: true)
+
+if meson.can_run_host_binaries()
+  foreach file, parts : {
+    'clusterhost.1': [['man'], 'share/man/man1'],
+    'clusterhost.bash': [['completion', 'bash'], 'share/bash-completion/completions'],
+    '_clusterhost': [['completion', 'zsh'], 'share/zsh/vendor-completions'],
+    'clusterhost.fish': [['completion', 'fish'], 'share/fish/vendor_completions.d'],
+  }
+    custom_target(
+      output: file,
+      command: [clusterhost, parts[0]],
+      capture: true,
+      install: true,
+      install_dir: parts[1],
+    )
+  endforeach
+endif

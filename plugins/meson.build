@@ -1,5 +1,6 @@
 plugin_dir = 'lib' / 'clusterhost' / 'plugins'
 
+subdir('common')
 subdir('aws')
 subdir('gcp')
 subdir('k8s')

@@ -27,8 +27,8 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# build DIR [OPTION...]: configures DIR with these Meson options, and compiles.
-build() {
+# configure DIR [OPTION...]: gives DIR these Meson options.
+configure() {
   local dir=$1
   shift
   say "Building in $dir"
@@ -37,5 +37,35 @@ build() {
   else
     CXX_LD=mold meson setup "$dir" "$@" >/dev/null
   fi
-  ninja -C "$dir" -j "$(nproc)"
+}
+
+# build DIR [OPTION...]: the same, and compiles.
+build() {
+  configure "$@"
+  ninja -C "$1" -j "$(nproc)"
+}
+
+# Ray, moto and Kubernetes come from conda-forge, each list in an environment of its own.
+make_environments() {
+  local tools=${CLUSTERHOST_TEST_TOOLS:-$HOME/.cache/clusterhost-test} conda list prefix verb
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "Notice: without micromamba, mamba or conda, the tests on Ray, AWS, GCP and Kubernetes are skipped"
+    return
+  fi
+  for list in tests/beds/*.conda; do
+    prefix=$tools/$(basename "$list" .conda)
+    cmp -s "$list" "$prefix/wanted" && continue
+    say "Installing $list"
+    verb=$([[ -d $prefix/conda-meta ]] && echo install || echo create)
+    "$conda" "$verb" -y -q -p "$prefix" --override-channels -c conda-forge --file "$list"
+    cp "$list" "$prefix/wanted"
+  done
+}
+
+install_test_beds() {
+  local packages
+  mapfile -t packages < <(grep -hvE '^(#|$)' tests/beds/*.apt)
+  install_packages "${build_packages[@]}" "${packages[@]}" \
+    catch2 python3-pytest python3-pytest-timeout python3-pytest-xdist python3-yaml
+  make_environments
 }

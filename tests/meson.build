@@ -1,3 +1,5 @@
-subdir('unit')
+subdir('fuzz')
 subdir('plugins')
 subdir('simulation')
+subdir('tools')
+subdir('unit')

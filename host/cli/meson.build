@@ -2,6 +2,7 @@ layer_sources = files(
   'autoscale.cpp',
   'cluster_access.cpp',
   'command.cpp',
+  'completion.cpp',
   'controller.cpp',
   'down.cpp',
   'exec.cpp',

@@ -17,6 +17,9 @@ int validate(const Invocation& call) {
   report_diagnostics(file);
   if (call.has("json")) {
     mask_secrets(file.resolved["provider"], false);
+    for (Json& type : file.resolved["available_node_types"]) {
+      if (type.contains("node_config")) mask_secrets(type["node_config"], false);
+    }
     print_json(file.resolved);
     return 0;
   }
@@ -35,7 +38,7 @@ Subcommands validate_commands() {
            .arguments = "FILE",
            .summary = "Check a cluster file, offline",
            .details = "Needs no credentials. With --json, prints the file with its defaults "
-                      "applied and the provider's secrets hidden.",
+                      "applied and its secrets hidden.",
            .flags = file_flags() + count_flags(),
            .run = validate}};
 }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "support/digest.hpp"
 #include "support/files.hpp"
 #include "sync/rsync.hpp"
 
@@ -85,7 +86,9 @@ Json describe_container(const ClusterSpec& spec, const Recipe& recipe) {
 
 std::string host_path(const ClusterSpec& spec, const Recipe& recipe, const Mount& mount) {
   if (!recipe.container) return mount.target;
-  return fs::path(fmt::format("/tmp/ray_tmp_mount/{}/{}", spec.name, mount.target))
+  const bool is_file_name = !contains(spec.name, "/") && !spec.name.starts_with('.');
+  return fs::path(fmt::format("/tmp/ray_tmp_mount/{}/{}",
+                              is_file_name ? spec.name : slug(spec.name), mount.target))
       .lexically_normal();
 }
 

@@ -13,7 +13,7 @@ found() {
   printf '\nclusterhost-user %s (process %s)\n' "$2" "$1"
   exit 0
 }
-for file in $(grep -lsF 'clusterhost-''command-' /proc/[0-9]*/cmdline); do
+for file in $(grep -lsE 'clusterhost-comman[d]-' /proc/[0-9]*/cmdline); do
   found "${file//[^0-9]/}" 'a command is running'
 done
 for file in $(grep -lsE '\) [A-Z]( [0-9]+){3} 3[4-6][0-9]{3} ' /proc/[0-9]*/stat); do

@@ -24,19 +24,6 @@ namespace context = boost::context;
 constexpr auto never = Clock::time_point::max();
 constexpr std::size_t stack_size = 512 * 1024;  // Address space: only pages in use take memory.
 
-/// The C++ runtime's per-thread record of exceptions in flight (Itanium ABI). Each task needs its
-/// own, or waiting inside a handler would mix up two tasks' exceptions.
-struct ExceptionState {
-  void* caught = nullptr;
-  unsigned int uncaught = 0;
-};
-
-struct Limit {
-  Clock::time_point at;
-  TimedOut error;
-  bool shield = false;
-};
-
 volatile std::sig_atomic_t interrupted_by = 0;
 int interrupt_fd = -1;
 
@@ -49,6 +36,19 @@ void on_interrupt(int number) {
 }  // namespace
 
 struct Task {
+  /// The C++ runtime's per-thread record of exceptions in flight (Itanium ABI). Each task needs its
+  /// own, or waiting inside a handler would mix up two tasks' exceptions.
+  struct ExceptionState {
+    void* caught = nullptr;
+    unsigned int uncaught = 0;
+  };
+
+  struct Limit {
+    Clock::time_point at;
+    TimedOut error;
+    bool shield = false;
+  };
+
   Tasks* owner = nullptr;
   std::list<Task>::iterator place;
   std::function<void()> body;
@@ -113,7 +113,8 @@ class Scheduler {
   /// Throws if `task` may wait no longer, and otherwise says until when it may.
   static Clock::time_point check(const Task& task) {
     const auto& limits = task.limits;
-    auto outermost = std::find_if(limits.rbegin(), limits.rend(), std::mem_fn(&Limit::shield));
+    auto outermost =
+        std::find_if(limits.rbegin(), limits.rend(), std::mem_fn(&Task::Limit::shield));
     if (outermost != limits.rend()) {
       ++outermost;
     } else if (task.cancelled) {
@@ -157,7 +158,7 @@ class Scheduler {
   }
 
   void resume(Task& task) {
-    auto& exceptions = *reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals());
+    auto& exceptions = *reinterpret_cast<Task::ExceptionState*>(abi::__cxa_get_globals());
     [[maybe_unused]] char* bottom = static_cast<char*>(task.stack.sp) - task.stack.size;
     [[maybe_unused]] void* frames = nullptr;
     current_ = &task;

@@ -45,7 +45,7 @@ constexpr std::array quota_codes{"InstanceLimitExceeded", "MaxSpotInstanceCountE
                                  "VcpuLimitExceeded", "VolumeLimitExceeded"};
 
 int max_retries() {
-  const std::string text = trim(env("BOTO_MAX_RETRIES"));
+  const std::string text = trim(environment("BOTO_MAX_RETRIES"));
   if (text.empty()) return 12;
   unsigned short count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -150,17 +150,6 @@ sdk::Tags tags_of(Xml resource) {
   sdk::Tags tags;
   for (const Xml tag : items(resource, "tagSet")) tags[text_at(tag, "key")] = text_at(tag, "value");
   return tags;
-}
-
-const Json& member(const Json& object, const std::string& key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found == object.end() ? absent : *found;
-}
-
-std::string text_of(const Json& object, const std::string& key) {
-  const Json& value = member(object, key);
-  return value.is_string() ? value.get<std::string>() : "";
 }
 
 void add_list(Params& params, const std::string& name, const Strings& values) {
@@ -272,15 +261,16 @@ http::Request Api::request(const Service& service, const Credentials& signer) {
   const bool global = &service == &iam_service;
   const std::string host = global ? partition().iam_host : service.name + "." + region();
   http::Request request{.method = "POST", .url = "https://" + host + "." + partition().domain};
-  if (lower(first_of({env("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+  if (lower(first_of({environment("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
                       profile["ignore_configured_endpoint_urls"]})) != "true") {
     request.url =
-        first_of({env("AWS_ENDPOINT_URL_" + service.title), env("AWS_ENDPOINT_URL"),
+        first_of({environment("AWS_ENDPOINT_URL_" + service.title), environment("AWS_ENDPOINT_URL"),
                   profile[service.name + ".endpoint_url"], profile["endpoint_url"], request.url});
   }
   if (!request.url.ends_with('/')) request.url += '/';
 
-  if (const auto path = first_of({env("AWS_CA_BUNDLE"), profile["ca_bundle"]}); !path.empty()) {
+  if (const auto path = first_of({environment("AWS_CA_BUNDLE"), profile["ca_bundle"]});
+      !path.empty()) {
     request.tls.ca = read_file(path).value_or("");
     if (request.tls.ca.empty()) throw Error(Code::invalid, "cannot read the CA bundle " + path);
   }
@@ -360,7 +350,7 @@ std::string Api::ssm_parameter(const std::string& name) {
   post.body = Json{{"Name", name}}.dump();
   auto results = http_.send_all(std::array{post});
   const Json body = checked(ssm_service, "GetParameter", std::move(results.at(0)), signer).json();
-  return text_of(member(body, "Parameter"), "Value");
+  return text_of(field(body, "Parameter"), "Value");
 }
 
 void Api::describe(const std::string& action, Params params, const char* list,

@@ -27,11 +27,6 @@ inline auto items(Xml node, const char* path) {
 }
 sdk::Tags tags_of(Xml resource);
 
-/// A member of what the user wrote. Null if `object` lacks it or is no object.
-const Json& member(const Json& object, const std::string& key);
-/// Empty unless the member is a string.
-std::string text_of(const Json& object, const std::string& key);
-
 void add_list(Params& params, const std::string& name, const Strings& values);
 void add_tags(Params& params, const std::string& name, const sdk::Tags& tags);
 /// A filter matches any of its values. It may match more, so callers compare what comes back.

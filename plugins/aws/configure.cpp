@@ -14,7 +14,7 @@ const Strings general_families{"m6i", "m7i", "m5", "m6a", "m7a"};
 std::string choose_region(const Json& provider, const sdk::ConfigureRequest& request) {
   for (const std::string& region :
        {request.region, request.zone.substr(0, request.zone.find_last_of("0123456789") + 1),
-        text_of(provider, "region"), env("AWS_REGION"), env("AWS_DEFAULT_REGION"),
+        text_of(provider, "region"), environment("AWS_REGION"), environment("AWS_DEFAULT_REGION"),
         read_profile(selected_profile())["region"]}) {
     if (region.empty()) continue;
     if (const auto fault = region_fault(region); !fault.empty()) throw Error(Code::invalid, fault);
@@ -52,10 +52,10 @@ Json surroundings(const Json& neighbor) {
        {"SubnetId", "SubnetIds", "SecurityGroupIds", "KeyName", "IamInstanceProfile", "ImageId"}) {
     if (neighbor.contains(key)) config[key] = neighbor[key];
   }
-  if (const Json& interfaces = member(neighbor, "NetworkInterfaces");
+  if (const Json& interfaces = field(neighbor, "NetworkInterfaces");
       !interfaces.empty() && interfaces[0].contains("SubnetId")) {
     config["SubnetId"] = interfaces[0]["SubnetId"];
-    config["SecurityGroupIds"] = member(interfaces[0], "Groups");
+    config["SecurityGroupIds"] = field(interfaces[0], "Groups");
   }
   return config;
 }

@@ -25,10 +25,11 @@ Found from_keys(Credentials keys) {
 }
 
 Found from_environment() {
-  return from_keys({.access_key_id = env("AWS_ACCESS_KEY_ID"),
-                    .secret_access_key = env("AWS_SECRET_ACCESS_KEY"),
-                    .session_token = env("AWS_SESSION_TOKEN").empty() ? env("AWS_SECURITY_TOKEN")
-                                                                      : env("AWS_SESSION_TOKEN"),
+  return from_keys({.access_key_id = environment("AWS_ACCESS_KEY_ID"),
+                    .secret_access_key = environment("AWS_SECRET_ACCESS_KEY"),
+                    .session_token = environment("AWS_SESSION_TOKEN").empty()
+                                         ? environment("AWS_SECURITY_TOKEN")
+                                         : environment("AWS_SESSION_TOKEN"),
                     .source = "the environment"});
 }
 
@@ -94,7 +95,7 @@ Credentials assume(Api& api, const std::string& action, Params params, const Cre
 /// Only the selected profile, and not one that it refers to, yields to the environment.
 Found from_web_identity(Api& api, const Profile& profile, bool selected) {
   const auto setting = [&](const char* variable, const char* key) {
-    return selected && !env(variable).empty() ? env(variable) : profile[key];
+    return selected && !environment(variable).empty() ? environment(variable) : profile[key];
   };
   const std::string path = setting("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file");
   if (path.empty()) return std::nullopt;
@@ -126,8 +127,8 @@ bool safe_for_credentials(const std::string& url) {
 }
 
 Found from_container(Api& api) {
-  const std::string relative = env("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-  http::Request request{.url = relative.empty() ? env("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+  const std::string relative = environment("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+  http::Request request{.url = relative.empty() ? environment("AWS_CONTAINER_CREDENTIALS_FULL_URI")
                                                 : "http://169.254.170.2" + relative,
                         .timeout = std::chrono::seconds(5),
                         .direct = true};
@@ -136,8 +137,9 @@ Found from_container(Api& api) {
     throw Error(Code::auth, "the container's credentials would come over plain HTTP from afar",
                 "AWS_CONTAINER_CREDENTIALS_FULL_URI must use https, or a loopback address");
   }
-  const std::string file = env("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
-  const auto token = file.empty() ? env("AWS_CONTAINER_AUTHORIZATION_TOKEN") : secret_file(file);
+  const std::string file = environment("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
+  const auto token =
+      file.empty() ? environment("AWS_CONTAINER_AUTHORIZATION_TOKEN") : secret_file(file);
   if (!token.empty()) request.headers["Authorization"] = token;
   const http::Response response = api.http().send(request);
   if (!response.ok()) {
@@ -150,8 +152,8 @@ Found from_container(Api& api) {
 /// IMDSv2. Says in `why_not` what stood in the way.
 Found from_instance(Api& api, const Profile& profile, std::string& why_not) {
   why_not = "turned off by AWS_EC2_METADATA_DISABLED";
-  if (lower(env("AWS_EC2_METADATA_DISABLED")) == "true") return std::nullopt;
-  std::string base = env("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+  if (lower(environment("AWS_EC2_METADATA_DISABLED")) == "true") return std::nullopt;
+  std::string base = environment("AWS_EC2_METADATA_SERVICE_ENDPOINT");
   if (base.empty()) base = profile["ec2_metadata_service_endpoint"];
   if (base.empty()) base = "http://169.254.169.254";
   if (!base.ends_with('/')) base += '/';
@@ -253,7 +255,7 @@ Found from_profile(Api& api, const Profile& profile, Strings path) {
 }  // namespace
 
 Credentials find_credentials(Api& api) {
-  const Json& given = member(api.cluster().provider, "aws_credentials");
+  const Json& given = field(api.cluster().provider, "aws_credentials");
   if (auto found = from_keys({.access_key_id = text_of(given, "aws_access_key_id"),
                               .secret_access_key = text_of(given, "aws_secret_access_key"),
                               .session_token = text_of(given, "aws_session_token"),

@@ -11,7 +11,7 @@ constexpr const char* ray_profile = "ray-autoscaler-v1";
 constexpr const char* policy_name = "clusterhost-head";
 
 std::string key_base_name(const Api& api) {
-  return text_of(member(api.cluster().provider, "key_pair"), "key_name");
+  return text_of(field(api.cluster().provider, "key_pair"), "key_name");
 }
 
 std::string import_key_pair(Api& api, const std::string& name, const std::string& key) {
@@ -158,7 +158,7 @@ std::vector<std::pair<std::string, std::string>> ray_keys(const Api& api) {
     const std::string number = std::to_string(i);
     const std::string name = base.empty() ? "ray-autoscaler_" + (i ? number + "_" : "") + region
                                           : base + (i ? "_key-" + number : "");
-    const std::string path = env("HOME") + "/.ssh/" + name + ".pem";
+    const std::string path = environment("HOME") + "/.ssh/" + name + ".pem";
     if (access(path.c_str(), R_OK) == 0) keys.emplace_back(name, path);
   }
   return keys;

@@ -17,12 +17,12 @@ fs::path notes_dir(const sdk::Cluster& cluster) {
 }
 
 std::string zone_of(const Json& config, const std::string& subnet) {
-  return text_of(member(member(config, prepared::key), prepared::zones), subnet);
+  return text_of(field(field(config, prepared::key), prepared::zones), subnet);
 }
 
 /// In order of preference. One empty id if the request places itself.
 Strings subnets_to_try(const sdk::LaunchRequest& request) {
-  const Json& listed = member(request.node_config, "SubnetIds");
+  const Json& listed = field(request.node_config, "SubnetIds");
   if (listed.empty()) return {""};
   auto subnets = listed.get<Strings>();
   std::stable_partition(subnets.begin(), subnets.end(), [&](const std::string& subnet) {
@@ -36,12 +36,12 @@ Json tag_specifications(const sdk::LaunchRequest& request) {
   sdk::Tags tags;
   if (request.tags.contains(sdk::tag::name)) tags["Name"] = request.tags.at(sdk::tag::name);
   Json specifications = Json::array();
-  for (const Json& given : member(request.node_config, "TagSpecifications")) {
+  for (const Json& given : field(request.node_config, "TagSpecifications")) {
     if (text_of(given, "ResourceType") != "instance") {
       specifications.push_back(given);
       continue;
     }
-    for (const Json& tag : member(given, "Tags")) tags[text_of(tag, "Key")] = text_of(tag, "Value");
+    for (const Json& tag : field(given, "Tags")) tags[text_of(tag, "Key")] = text_of(tag, "Value");
   }
   for (const auto& [key, value] : request.tags) tags[key] = value;
   Json pairs = Json::array();
@@ -52,7 +52,7 @@ Json tag_specifications(const sdk::LaunchRequest& request) {
 
 /// What `prepare` supplied and EC2 now denies knowing, or empty. The user's own is simply wrong.
 std::string too_new(const Refusal& refusal, const Json& config) {
-  const Json& supplied = member(member(config, prepared::key), prepared::supplied);
+  const Json& supplied = field(field(config, prepared::key), prepared::supplied);
   const std::string& code = refusal.code();
   const std::string words = lower(refusal.what());
   if (supplied.contains("KeyName") && code == "InvalidKeyPair.NotFound") return "the key pair";
@@ -75,10 +75,9 @@ bool zonal(const Refusal& refusal, const Json& config) {
     return true;
   }
   // Reservations, placement groups and hosts are each in one zone, which the file need not name.
-  const Json& placement = member(config, "Placement");
+  const Json& placement = field(config, "Placement");
   return code.starts_with("InvalidParameter") &&
-         (member(config, "CapacityReservationSpecification")
-              .contains("CapacityReservationTarget") ||
+         (field(config, "CapacityReservationSpecification").contains("CapacityReservationTarget") ||
           placement.contains("GroupName") || placement.contains("GroupId") ||
           placement.contains("HostId"));
 }
@@ -127,7 +126,7 @@ void Launcher::note_subnet(const std::string& token, const std::string& subnet) 
 std::string Launcher::user_data(const sdk::LaunchRequest& request) const {
   std::string own = text_of(request.node_config, "UserData");
   if (own.empty()) {
-    const Json& notes = member(request.node_config, prepared::key);
+    const Json& notes = field(request.node_config, prepared::key);
     own = from_base64(text_of(notes, prepared::template_user_data)).value_or("");
   }
   if (request.public_keys.empty()) return own;

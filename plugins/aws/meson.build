@@ -18,13 +18,7 @@ shared_module(
   ],
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
-  dependencies: [
-    sdk_dep,
-    sdk_http_dep,
-    dependency('libcrypto'),
-    dependency('pugixml'),
-    dependency('zlib'),
-  ],
+  dependencies: [sdk_dep, common_dep, dependency('pugixml'), dependency('zlib')],
   install: true,
   install_dir: plugin_dir,
 )

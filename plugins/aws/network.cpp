@@ -46,7 +46,7 @@ Strings gathered(const Draft& draft, const char* key, const char* interface_key)
     }
   };
   add(draft[key]);
-  for (const Json& interface : draft["NetworkInterfaces"]) add(member(interface, interface_key));
+  for (const Json& interface : draft["NetworkInterfaces"]) add(field(interface, interface_key));
   return values;
 }
 
@@ -211,7 +211,7 @@ void add_missing_rule(Api& api, const Group& group, const Json& rule) {
   Params plain;
   encode("IpPermission", ports, "", plain);
   for (const SourceKind& kind : source_kinds) {
-    for (const Json& source : member(rule, kind.list)) {
+    for (const Json& source : field(rule, kind.list)) {
       if (group.rules.contains(rule_key(plain["IpProtocol"], plain["FromPort"], plain["ToPort"],
                                         text_of(source, kind.key)))) {
         continue;
@@ -225,7 +225,7 @@ void add_missing_rule(Api& api, const Group& group, const Json& rule) {
 
 /// The names that the cluster's group may have. A new group gets the last.
 Strings group_names(const sdk::Cluster& cluster) {
-  const std::string given = text_of(member(cluster.provider, "security_group"), "GroupName");
+  const std::string given = text_of(field(cluster.provider, "security_group"), "GroupName");
   if (!given.empty()) return {given};
   Strings names{"ray-autoscaler-" + cluster.name};
   // EC2 ignores case in these names and bars many characters, but clusters must stay apart.
@@ -240,7 +240,7 @@ Strings group_names(const sdk::Cluster& cluster) {
 Group create_group(Api& api, const std::string& vpc, const std::string& name) {
   Params params{{"VpcId", vpc}, {"GroupName", name}, {"GroupDescription", "Made by clusterhost"}};
   // A group that the file names may come to serve other clusters too.
-  const bool own = text_of(member(api.cluster().provider, "security_group"), "GroupName").empty();
+  const bool own = text_of(field(api.cluster().provider, "security_group"), "GroupName").empty();
   if (own) add_owner_tags(params, "security-group", api.cluster());
   try {
     const Reply reply = api.ec2("CreateSecurityGroup", params);
@@ -274,8 +274,7 @@ std::string cluster_group(Api& api, const std::string& vpc, const std::set<std::
   if (group.own) {
     for (const auto& peer : peers) add_missing_rule(api, group, open_to_group(peer));
   }
-  for (const Json& rule :
-       member(member(api.cluster().provider, "security_group"), "IpPermissions")) {
+  for (const Json& rule : field(field(api.cluster().provider, "security_group"), "IpPermissions")) {
     add_missing_rule(api, group, rule);
   }
   return group.id;
@@ -294,8 +293,8 @@ void choose_subnets(Api& api, Instances& instances, std::vector<Draft>& drafts,
   for (Draft& draft : drafts) {
     const bool interfaces = !draft["NetworkInterfaces"].empty();
     const bool external =
-        member(provider, "use_internal_ips") != true ||
-        (draft.type == head_type && member(provider, "use_external_head_ip") == true);
+        field(provider, "use_internal_ips") != true ||
+        (draft.type == head_type && field(provider, "use_external_head_ip") == true);
     // An interface can ask for a public address of its own.
     const Needs needs{.zones = split(text_of(provider, "availability_zone"), ','),
                       .placement = draft["Placement"],

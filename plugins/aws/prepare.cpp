@@ -114,9 +114,9 @@ void choose_images(Api& api, std::vector<Draft>& drafts) {
 }  // namespace
 
 const Json& Draft::operator[](const std::string& key) const {
-  const Json& own = member(config, key);
+  const Json& own = field(config, key);
   const bool blank = own.is_string() ? text_of(config, key).empty() : own.empty();
-  return blank ? member(inherited, key) : own;
+  return blank ? field(inherited, key) : own;
 }
 
 void Draft::supply(const std::string& key, Json value) {
@@ -126,9 +126,9 @@ void Draft::supply(const std::string& key, Json value) {
 
 Draft start_draft(Api& api, const std::string& type, const Json& config) {
   Draft draft{.type = type, .config = config};
-  Json wanted = member(config, "LaunchTemplate");
+  Json wanted = field(config, "LaunchTemplate");
   if (wanted.empty()) return draft;
-  if (member(wanted, "Version").is_null()) wanted["Version"] = "$Default";
+  if (field(wanted, "Version").is_null()) wanted["Version"] = "$Default";
   Params params;
   encode("LaunchTemplateSpecification", wanted, "", params);
   const std::string version = params.extract("Version").mapped();
@@ -142,7 +142,7 @@ Draft start_draft(Api& api, const std::string& type, const Json& config) {
   draft.inherited = read_template(found.child("launchTemplateData"));
   // What is launched is then what was read, whoever edits the template meanwhile.
   draft.config["LaunchTemplate"]["Version"] = text_at(found, "versionNumber");
-  draft.config[prepared::key][prepared::template_user_data] = member(draft.inherited, "UserData");
+  draft.config[prepared::key][prepared::template_user_data] = field(draft.inherited, "UserData");
   return draft;
 }
 

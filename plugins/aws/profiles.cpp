@@ -10,8 +10,8 @@ namespace {
 using Settings = std::map<std::string, std::string>;
 
 std::string file_path(const std::string& variable, const std::string& standard) {
-  const std::string path = env(variable).empty() ? standard : env(variable);
-  return path.starts_with("~/") ? env("HOME") + path.substr(1) : path;
+  const std::string path = environment(variable).empty() ? standard : environment(variable);
+  return path.starts_with("~/") ? environment("HOME") + path.substr(1) : path;
 }
 
 /// `profile  "a b"` becomes `profile a b`.
@@ -64,7 +64,7 @@ std::string credentials_file() {
 
 std::string selected_profile() {
   for (const char* variable : {"AWS_DEFAULT_PROFILE", "AWS_PROFILE"}) {
-    if (!env(variable).empty()) return env(variable);
+    if (!environment(variable).empty()) return environment(variable);
   }
   return "default";
 }

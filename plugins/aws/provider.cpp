@@ -44,16 +44,16 @@ void check_provider(const Json& provider, Problems& problems) {
                           "its zones have names like " + region + "a"});
     }
   }
-  if (const Json& zones = member(provider, "availability_zone");
+  if (const Json& zones = field(provider, "availability_zone");
       !zones.is_null() && !zones.is_string()) {
     problems.push_back({path / "availability_zone", "expected text",
                         "separate zones with commas: us-west-2a,us-west-2b"});
   }
-  if (const Json& keep = member(provider, "cache_stopped_nodes"); !keep.is_null()) {
+  if (const Json& keep = field(provider, "cache_stopped_nodes"); !keep.is_null()) {
     check_shape("boolean", keep, path / "cache_stopped_nodes", problems);
   }
   const auto section = [&](const char* key, const Params& types) {
-    check_section(member(provider, key), types, path / key, problems);
+    check_section(field(provider, key), types, path / key, problems);
   };
   section("key_pair", {{"key_name", "string"}});
   section("security_group", {{"GroupName", "string"}, {"IpPermissions", "[IpPermission]"}});
@@ -67,17 +67,17 @@ void check_provider(const Json& provider, Problems& problems) {
 }
 
 void check_interfaces(const Json& config, const Strings& path, Problems& problems) {
-  const Json& interfaces = member(config, "NetworkInterfaces");
+  const Json& interfaces = field(config, "NetworkInterfaces");
   if (interfaces.empty()) return;
   for (const char* key : {"SubnetId", "SubnetIds", "SecurityGroupIds", "SecurityGroups"}) {
-    if (member(config, key).empty()) continue;
+    if (field(config, key).empty()) continue;
     problems.push_back({path / key, std::string(key) + " cannot be used with NetworkInterfaces",
                         "give each interface its SubnetId and Groups"});
   }
   for (std::size_t i = 0; i < interfaces.size(); ++i) {
     const Json& interface = interfaces[i];
     if (interface.contains("NetworkInterfaceId")) continue;
-    if (member(interface, "SubnetId").empty() || member(interface, "Groups").empty()) {
+    if (field(interface, "SubnetId").empty() || field(interface, "Groups").empty()) {
       problems.push_back({path / "NetworkInterfaces" / std::to_string(i),
                           "a new network interface needs a SubnetId and Groups"});
     }
@@ -87,9 +87,9 @@ void check_interfaces(const Json& config, const Strings& path, Problems& problem
 void check_tags(const Json& config, const Strings& path, Problems& problems) {
   const Strings reserved{sdk::tag::cluster, sdk::tag::kind, sdk::tag::node_type, sdk::tag::status,
                          sdk::tag::token};
-  for (const Json& specification : member(config, "TagSpecifications")) {
-    if (member(specification, "ResourceType") != "instance") continue;
-    for (const Json& tag : member(specification, "Tags")) {
+  for (const Json& specification : field(config, "TagSpecifications")) {
+    if (field(specification, "ResourceType") != "instance") continue;
+    for (const Json& tag : field(specification, "Tags")) {
       const std::string key = text_of(tag, "Key");
       if (!has(reserved, key)) continue;
       problems.push_back({path / "TagSpecifications", "the tag " + key + " is ignored",
@@ -112,7 +112,7 @@ void check_node_config(const Json& config, const Strings& path, Problems& proble
 
   check_interfaces(config, path, problems);
   check_tags(config, path, problems);
-  if (!member(config, "SubnetId").empty() && !member(config, "SubnetIds").empty()) {
+  if (!field(config, "SubnetId").empty() && !field(config, "SubnetIds").empty()) {
     problems.push_back(
         {path / "SubnetId", "SubnetId is ignored, as there are SubnetIds", "", true});
   }
@@ -144,7 +144,7 @@ class Ec2 final : public sdk::Provider {
                          .external_addresses = true,
                          .public_keys = true,
                          .keep_stopped =
-                             member(api_.cluster().provider, "cache_stopped_nodes") != false},
+                             field(api_.cluster().provider, "cache_stopped_nodes") != false},
         .config_keys =
             {{"region", "The AWS region. Required."},
              {"availability_zone", "Zones to launch in, best first, separated by commas."},
@@ -166,9 +166,9 @@ class Ec2 final : public sdk::Provider {
 
   Problems validate(const Json& file) override {
     Problems problems;
-    check_provider(member(file, "provider"), problems);
-    for (const auto& type : member(file, "available_node_types").items()) {
-      const Json& config = member(type.value(), "node_config");
+    check_provider(field(file, "provider"), problems);
+    for (const auto& type : field(file, "available_node_types").items()) {
+      const Json& config = field(type.value(), "node_config");
       check_node_config(config.is_null() ? Json::object() : config,
                         {"available_node_types", type.key(), "node_config"}, problems);
     }

@@ -1,22 +1,14 @@
 #include "text.hpp"
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
 #include <array>
 #include <cctype>
 #include <cstdlib>
-#include <fstream>
 #include <numeric>
 #include <sstream>
 #include <utility>
 
 namespace aws {
 namespace {
-
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 std::size_t edit_distance(const std::string& a, const std::string& b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -32,19 +24,6 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 }
 
 }  // namespace
-
-std::string env(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value ? value : "";
-}
-
-std::optional<std::string> read_file(const std::string& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return std::nullopt;
-  std::ostringstream text;
-  text << file.rdbuf();
-  return text.str();
-}
 
 std::string lower(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -98,33 +77,6 @@ std::string closest(const std::string& word, const Strings& known) {
     }
   }
   return best;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), bytes_of(bytes), bytes.size());
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string text) {
-  std::erase_if(text, [](unsigned char c) { return std::isspace(c); });
-  std::string bytes(text.size(), '\0');
-  const int size =
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), bytes_of(text), text.size());
-  if (size < 0) return std::nullopt;
-  // OpenSSL counts padding as data.
-  bytes.resize(size - (text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0));
-  return bytes;
-}
-
-std::string short_hash(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(bytes_of(text), text.size(), digest.data());
-  std::string hex;
-  for (std::size_t i = 0; i < 6; ++i) {
-    for (const int digit : {digest[i] / 16, digest[i] % 16}) hex += "0123456789abcdef"[digit];
-  }
-  return hex;
 }
 
 std::optional<std::time_t> parse_time(const std::string& text) {

@@ -86,26 +86,26 @@ Reply reply_of(const http::Client::Result& result) {
   if (response.ok()) return {std::move(body)};
 
   const Json& error = field(body, "error");
-  if (text(error, "message").empty()) {
+  if (text_of(error, "message").empty()) {
     // Not Google's answer, so its 404 does not show that a machine is gone.
     Refusal refusal{
         response.failure("the API's address answered HTTP " + std::to_string(response.status))};
     if (refusal.code == Code::not_found) refusal.code = Code::invalid;
     return {.refusal = refusal};
   }
-  Strings reasons{text(error, "status")};
+  Strings reasons{text_of(error, "status")};
   for (const char* list : {"errors", "details"}) {
-    for (const Json& item : field(error, list)) reasons.push_back(text(item, "reason"));
+    for (const Json& item : field(error, list)) reasons.push_back(text_of(item, "reason"));
   }
-  return {.refusal = classify(response, text(error, "message"), reasons)};
+  return {.refusal = classify(response, text_of(error, "message"), reasons)};
 }
 
 Refusal compute_refusal(const Json& operation) {
   std::string message;
   Strings reasons;
   for (const Json& error : field(operation, "error", "errors")) {
-    message += (message.empty() ? "" : " ") + text(error, "message");
-    reasons.push_back(text(error, "code"));
+    message += (message.empty() ? "" : " ") + text_of(error, "message");
+    reasons.push_back(text_of(error, "code"));
   }
   return classify({.status = operation.value("httpErrorStatusCode", 400)}, message, reasons);
 }
@@ -118,7 +118,7 @@ Refusal rpc_refusal(const Json& error) {
   Strings reasons;
   if (code == 6) reasons.emplace_back("ALREADY_EXISTS");
   if (code == 10) reasons.emplace_back("ABORTED");
-  Refusal refusal = classify({.status = statuses.at(code)}, text(error, "message"), reasons);
+  Refusal refusal = classify({.status = statuses.at(code)}, text_of(error, "message"), reasons);
   // Rate limits refuse a request at once, so what ran out during an operation is machines.
   if (refusal.code == Code::throttled) refusal.code = Code::capacity;
   return refusal;
@@ -137,13 +137,13 @@ Json Reply::value(const std::string& hint) const {
 
 Operation::Operation(Service service, const Json& record)
     : poll{service,
-           resource_path(text(record, service == Service::tpu ? "name" : "selfLink"), "")} {
+           resource_path(text_of(record, service == Service::tpu ? "name" : "selfLink"), "")} {
   update(record);
 }
 
 void Operation::update(const Json& record) {
   const bool tpu = poll.service == Service::tpu;
-  done = tpu ? field(record, "done") == true : text(record, "status") == "DONE";
+  done = tpu ? field(record, "done") == true : text_of(record, "status") == "DONE";
   if (done && record.contains("error")) {
     refusal = tpu ? rpc_refusal(record["error"]) : compute_refusal(record);
   }
@@ -215,7 +215,7 @@ std::vector<Reply> Api::read_pages(std::vector<Call> calls) {
     std::vector<std::size_t> unfinished;
     for (std::size_t n = 0; n < open.size(); ++n) {
       const std::size_t i = open[n];
-      if (const std::string next = text(pages[n].body, "nextPageToken"); !next.empty()) {
+      if (const std::string next = text_of(pages[n].body, "nextPageToken"); !next.empty()) {
         calls[i].query["pageToken"] = next;
         unfinished.push_back(i);
       }

@@ -1,47 +1,22 @@
-// Reading Google's JSON, which leaves out whatever is empty, and its resource paths.
+// Google's resource paths.
 #pragma once
 
-#include <algorithm>
 #include <clusterhost/provider.hpp>
-#include <cstdlib>
+
+#include "common/encoding.hpp"
+#include "common/reading.hpp"
 
 namespace clusterhost::gcp {
 
 using sdk::Code;
 using sdk::Error;
 using sdk::Failure;
-using sdk::Json;
-using Strings = std::vector<std::string>;
-
-/// The value under these nested keys, or null, which iterates as an empty list.
-template <class... Keys>
-const Json& field(const Json& json, const Keys&... keys) {
-  static const Json null;
-  const Json* at = &json;
-  ((at = at->contains(keys) ? &at->at(keys) : &null), ...);
-  return *at;
-}
-
-/// The string under these nested keys, or an empty one.
-template <class... Keys>
-std::string text(const Json& json, const Keys&... keys) {
-  const Json& value = field(json, keys...);
-  return value.is_string() ? value.get<std::string>() : std::string();
-}
+using namespace common;
 
 /// A list's first item, or null.
 inline const Json& first(const Json& list) {
   static const Json null;
   return list.is_array() && !list.empty() ? list.front() : null;
-}
-
-template <class List, class Item>
-bool has(const List& list, const Item& item) {
-  return std::find(list.begin(), list.end(), item) != list.end();
-}
-
-inline bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
 }
 
 inline std::string last_segment(const std::string& path) {
@@ -63,10 +38,5 @@ inline std::string resource_path(const std::string& url, const std::string& proj
 }
 
 inline std::string region_of(const std::string& zone) { return zone.substr(0, zone.rfind('-')); }
-
-inline std::string environment(const char* name, const std::string& fallback = {}) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
 
 }  // namespace clusterhost::gcp

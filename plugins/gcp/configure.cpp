@@ -15,7 +15,7 @@ Strings zones_of(Api& api, const std::string& region) {
   const Json found = api.send({.path = "projects/" + api.project() + "/regions/" + region})
                          .value("check the region's name");
   Strings zones;
-  for (const Json& zone : field(found, "zones")) zones.push_back(last_segment(text(zone)));
+  for (const Json& zone : field(found, "zones")) zones.push_back(last_segment(text_of(zone)));
   std::ranges::sort(zones);
   return zones;
 }
@@ -68,7 +68,7 @@ std::vector<sdk::MachineType> list_offers(Api& api, const std::string& machine_t
   };
   std::vector<sdk::MachineType> found;
   for (const Json& type : types) {
-    sdk::MachineType offer{text(type, "name"),
+    sdk::MachineType offer{text_of(type, "name"),
                            {{"CPU", type.value("guestCpus", 0.0)},
                             {"memory", type.value("memoryMb", 0.0) * 1024 * 1024}}};
     if (machine_type.empty() ? rank(offer) != general_series.end() : offer.name == machine_type) {

@@ -25,9 +25,7 @@ const unsigned char* bytes(std::string_view data) {
 }
 
 std::string base64url(std::string_view data) {
-  std::string encoded(4 * (data.size() / 3 + 1) + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()), bytes(data),
-                                 static_cast<int>(data.size())));
+  std::string encoded = to_base64(data);
   std::erase(encoded, '=');
   std::ranges::replace(encoded, '+', '-');
   std::ranges::replace(encoded, '/', '_');
@@ -56,14 +54,14 @@ std::string sign(const std::string& pem, std::string_view data) {
 /// The JSON Web Token that a service account exchanges for an access token.
 std::string assertion(const Json& key, const std::string& origin) {
   const auto now = Clock::to_time_t(Clock::now());
-  const Json header{{"alg", "RS256"}, {"typ", "JWT"}, {"kid", text(key, "private_key_id")}};
-  const Json claims{{"iss", text(key, "client_email")},
+  const Json header{{"alg", "RS256"}, {"typ", "JWT"}, {"kid", text_of(key, "private_key_id")}};
+  const Json claims{{"iss", text_of(key, "client_email")},
                     {"scope", cloud_scope},
                     {"aud", token_endpoint},
                     {"iat", now},
                     {"exp", now + 3600}};
   const std::string message = base64url(header.dump()) + "." + base64url(claims.dump());
-  const std::string signature = sign(text(key, "private_key"), message);
+  const std::string signature = sign(text_of(key, "private_key"), message);
   if (signature.empty()) {
     throw Error(Code::auth, "the private_key in " + origin + " is not an RSA key",
                 "use the JSON key file as Google issued it");
@@ -79,7 +77,7 @@ Json read_key(const std::string& path) {
   }
   // A parser's message would quote the secret.
   Json key = Json::parse(file, nullptr, false);
-  const std::string type = text(key, "type");
+  const std::string type = text_of(key, "type");
   if (type.empty()) throw Error(Code::auth, path + " is not a credentials file", how_to_log_in);
   if (type != "service_account" && type != "authorized_user") {
     throw Error(Code::auth, "credentials of type " + type + " (" + path + ") are not supported",
@@ -110,18 +108,18 @@ Credentials::Credentials(http::Client& client, Json given)
 }
 
 http::Headers Credentials::headers() {
-  if (text(key_, "type") == "credentials_token") {
+  if (text_of(key_, "type") == "credentials_token") {
     // A block scalar in YAML ends with a line feed.
-    token_ = text(key_, "token");
+    token_ = text_of(key_, "token");
     token_.erase(token_.find_last_not_of(" \r\n") + 1);
   } else if (token_.empty() || Clock::now() >= renew_at_) {
     const Json grant = request_token();
-    token_ = text(grant, "access_token");
+    token_ = text_of(grant, "access_token");
     if (token_.empty()) throw Error(Code::auth, "no access token was given for " + origin_);
     renew_at_ = Clock::now() + std::chrono::seconds(grant.value("expires_in", 3600) - 60);
   }
   http::Headers headers{{"Authorization", "Bearer " + token_}};
-  if (const std::string billed = text(key_, "quota_project_id"); !billed.empty()) {
+  if (const std::string billed = text_of(key_, "quota_project_id"); !billed.empty()) {
     headers["X-Goog-User-Project"] = billed;
   }
   return headers;
@@ -129,13 +127,13 @@ http::Headers Credentials::headers() {
 
 bool Credentials::forget_token() {
   token_.clear();
-  return text(key_, "type") != "credentials_token";
+  return text_of(key_, "type") != "credentials_token";
 }
 
 std::string Credentials::project() {
   if (key_.is_null()) return ask_metadata_server("project/project-id").body;
   for (const char* name : {"project_id", "quota_project_id"}) {
-    if (!text(key_, name).empty()) return text(key_, name);
+    if (!text_of(key_, name).empty()) return text_of(key_, name);
   }
   throw Error(Code::invalid, "neither the cluster file nor " + origin_ + " names a project",
               "set provider.project_id");
@@ -145,16 +143,16 @@ Json Credentials::request_token() {
   if (key_.is_null()) return ask_metadata_server("instance/service-accounts/default/token").json();
 
   std::string form;
-  if (text(key_, "type") == "service_account") {
+  if (text_of(key_, "type") == "service_account") {
     form = "grant_type=" + http::escape("urn:ietf:params:oauth:grant-type:jwt-bearer") +
            "&assertion=" + assertion(key_, origin_);
   } else {
     form = "grant_type=refresh_token";
     for (const std::string name : {"client_id", "client_secret", "refresh_token"}) {
-      form += "&" + name + "=" + http::escape(text(key_, name));
+      form += "&" + name + "=" + http::escape(text_of(key_, name));
     }
   }
-  const std::string endpoint = text(key_, "token_uri");
+  const std::string endpoint = text_of(key_, "token_uri");
   const http::Response response =
       client_.send({.method = "POST",
                     .url = endpoint.empty() ? token_endpoint : endpoint,
@@ -163,9 +161,10 @@ Json Credentials::request_token() {
   if (response.ok()) return response.json();
 
   const Json error = Json::parse(response.body, nullptr, false);
-  const std::string words = text(error, "error").empty()
-                                ? "HTTP " + std::to_string(response.status)
-                                : text(error, "error") + ": " + text(error, "error_description");
+  const std::string words =
+      text_of(error, "error").empty()
+          ? "HTTP " + std::to_string(response.status)
+          : text_of(error, "error") + ": " + text_of(error, "error_description");
   Failure failure = response.failure("Google gave no access token for " + origin_ + ": " + words);
   if (failure.code != Code::throttled && failure.code != Code::unavailable) {
     failure.code = Code::auth;

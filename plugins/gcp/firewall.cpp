@@ -30,10 +30,10 @@ bool is_public(const std::string& range) {
 /// Whether a rule's `allowed` or `denied` takes in these TCP ports.
 bool takes_in(const Json& protocols, Ports wanted) {
   for (const Json& entry : protocols) {
-    if (!has(Strings{"tcp", "6", "all"}, text(entry, "IPProtocol"))) continue;
+    if (!has(Strings{"tcp", "6", "all"}, text_of(entry, "IPProtocol"))) continue;
     if (field(entry, "ports").empty()) return true;
     for (const Json& span : field(entry, "ports")) {
-      std::istringstream in(text(span));
+      std::istringstream in(text_of(span));
       Ports ports{};
       char dash = 0;
       if (!(in >> ports.low >> dash >> ports.high)) ports.high = ports.low;
@@ -48,7 +48,7 @@ bool shares_item(const Json& some, const Json& others) {
 }
 
 bool applies(const Json& rule, const Placement& nodes) {
-  if (field(rule, "disabled") == true || text(rule, "direction") == "EGRESS") return false;
+  if (field(rule, "disabled") == true || text_of(rule, "direction") == "EGRESS") return false;
   const Json& tags = field(rule, "targetTags");
   const Json& accounts = field(rule, "targetServiceAccounts");
   return (tags.empty() && accounts.empty()) || shares_item(tags, nodes.tags) ||
@@ -79,7 +79,7 @@ bool admits_ssh(const Json& rules, const Placement& nodes, int port) {
   return admits(rules, nodes, {port, port}, [&](const Json& rule) {
     const Json& ranges = field(rule, "sourceRanges");
     return std::any_of(ranges.begin(), ranges.end(), [&](const Json& range) {
-      return !nodes.external || is_public(text(range));
+      return !nodes.external || is_public(text_of(range));
     });
   });
 }
@@ -90,7 +90,7 @@ bool admits_peer(const Json& rules, const Placement& nodes, const Placement& pee
     return shares_item(field(rule, "sourceTags"), peer.tags) ||
            has(field(rule, "sourceServiceAccounts"), peer.service_account) ||
            std::any_of(ranges.begin(), ranges.end(),
-                       [&](const Json& range) { return covers(text(range), peer.range); });
+                       [&](const Json& range) { return covers(text_of(range), peer.range); });
   });
 }
 
@@ -158,7 +158,7 @@ void Firewall::open_network(const std::string& network, const std::vector<Placem
   const std::string project = segment_after(network, "projects");
   Json rules = Json::array();
   for (const Json& rule : list_rules(project).value()) {
-    if (resource_path(text(rule, "network"), project) == network) rules.push_back(rule);
+    if (resource_path(text_of(rule, "network"), project) == network) rules.push_back(rule);
   }
 
   const std::string collection = "projects/" + project + "/global/firewalls";
@@ -225,7 +225,7 @@ void Firewall::remove() {
   await_operations();
   const std::string collection = "projects/" + api_.project() + "/global/firewalls/";
   for (const Json& rule : list_rules(api_.project()).value()) {
-    const std::string name = text(rule, "name");
+    const std::string name = text_of(rule, "name");
     if (name.starts_with(tag() + "-") && field(rule, "targetTags") == Json::array({tag()})) {
       begin({.path = collection + name, .method = "DELETE"});
     }

@@ -1,7 +1,5 @@
 #include "labels.hpp"
 
-#include <openssl/sha.h>
-
 #include <array>
 #include <charconv>
 
@@ -12,12 +10,6 @@ constexpr std::size_t max_length = 63;
 constexpr std::size_t max_labels = 64;
 constexpr std::size_t hash_digits = 16;
 constexpr std::string_view hex_digits = "0123456789abcdef";
-
-std::string to_hex(std::string_view data) {
-  std::string hex;
-  for (const unsigned char byte : data) hex += {hex_digits[byte >> 4], hex_digits[byte & 15]};
-  return hex;
-}
 
 std::string from_hex(std::string_view hex) {
   std::string data;
@@ -49,9 +41,7 @@ std::string part_key(const std::string& key, std::size_t part) {
 std::string digest(const Strings& parts, std::size_t digits) {
   std::string input;
   for (const std::string& part : parts) input += std::to_string(part.size()) + ":" + part;
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
-  SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(), hash.data());
-  return to_hex({reinterpret_cast<const char*>(hash.data()), hash.size()}).substr(0, digits);
+  return short_hash(input, digits);
 }
 
 std::string slug(std::string_view text, std::size_t length) {
@@ -94,7 +84,7 @@ void write_tags(Json& labels, const sdk::Tags& tags) {
 
 sdk::Tags read_tags(const Json& labels) {
   sdk::Tags tags;
-  for (const auto& [key, value] : labels.items()) tags[key] = text(value);
+  for (const auto& [key, value] : labels.items()) tags[key] = text_of(value);
   for (auto& [key, value] : tags) {
     if (!looks_hashed(value)) continue;
     std::string hex;

@@ -90,8 +90,8 @@ void Launch::resume() {
   for (std::size_t i = 0; i < zones.size(); ++i) {
     for (const Json& page : listings[i].value("check provider.availability_zone")) {
       for (const Json& operation : field(page, "items")) {
-        if (text(operation, "operationType") == "insert" && !operation.contains("error")) {
-          resume_in(zones[i], last_segment(text(operation, "targetLink")));
+        if (text_of(operation, "operationType") == "insert" && !operation.contains("error")) {
+          resume_in(zones[i], last_segment(text_of(operation, "targetLink")));
         }
       }
     }
@@ -115,7 +115,7 @@ Call Launch::next_call(const Slot& slot) const {
   // Google answers a repeated id with the first request's operation.
   call.query["requestId"] = request_id(machine, slot.mishaps);
   if (call.body.erase("sourceInstanceTemplate") != 0) {
-    call.query["sourceInstanceTemplate"] = text(config_, "sourceInstanceTemplate");
+    call.query["sourceInstanceTemplate"] = text_of(config_, "sourceInstanceTemplate");
   }
   return call;
 }

@@ -28,7 +28,7 @@ const std::map<std::string, State> tpu_states{
 };
 
 std::string status_of(const Machine& machine) {
-  return text(machine.record, machine.tpu ? "state" : "status");
+  return text_of(machine.record, machine.tpu ? "state" : "status");
 }
 
 bool is_spot(const Machine& machine) {
@@ -42,7 +42,7 @@ std::string reason_of(const Machine& machine) {
   std::string reason = status_of(machine);
   if (!machine.tpu && machine.state() == State::failed) reason = "preempted (" + reason + ")";
   const std::string words =
-      text(machine.record, machine.tpu ? "healthDescription" : "statusMessage");
+      text_of(machine.record, machine.tpu ? "healthDescription" : "statusMessage");
   return words.empty() ? reason : reason + ": " + words;
 }
 
@@ -53,7 +53,7 @@ std::vector<sdk::Node> hosts_of(const Machine& machine, const sdk::Node& common)
                                ? endpoints.size()
                                : slice_of(machine.record).value_or(Slice{}).hosts;
   const Json own_tags =
-      Json::parse(text(machine.record, "metadata", host_tags_key), nullptr, false);
+      Json::parse(text_of(machine.record, "metadata", host_tags_key), nullptr, false);
 
   std::vector<sdk::Node> hosts(size, common);
   for (std::size_t i = 0; i < size; ++i) {
@@ -64,8 +64,8 @@ std::vector<sdk::Node> hosts_of(const Machine& machine, const sdk::Node& common)
     host.group_size = static_cast<int>(size);
     host.spot = common.spot || size > 1;  // Google can stop only a slice of one host.
     if (i < endpoints.size()) {
-      host.internal_ip = text(endpoints[i], "ipAddress");
-      host.external_ip = text(endpoints[i], "accessConfig", "externalIp");
+      host.internal_ip = text_of(endpoints[i], "ipAddress");
+      host.external_ip = text_of(endpoints[i], "accessConfig", "externalIp");
     }
     if (!own_tags.is_object()) continue;
     for (const auto& [key, values] : own_tags.items()) {
@@ -89,7 +89,7 @@ Json share_tags(const std::vector<sdk::Node>& hosts, Json& labels) {
   for (const auto& [key, values] : columns.items()) {
     if (std::count(values.begin(), values.end(), values[0]) != std::ssize(hosts)) {
       differing[key] = values;
-    } else if (!sdk::matches(labelled, {{key, text(values[0])}})) {
+    } else if (!sdk::matches(labelled, {{key, text_of(values[0])}})) {
       shared[key] = values[0];
     }
   }
@@ -125,8 +125,8 @@ std::vector<sdk::Node> Machine::nodes() const {
                  .spot = is_spot(*this)};
   if (tpu) return hosts_of(*this, node);
   const Json& interface = first(field(record, "networkInterfaces"));
-  node.internal_ip = text(interface, "networkIP");
-  node.external_ip = text(first(field(interface, "accessConfigs")), "natIP");
+  node.internal_ip = text_of(interface, "networkIP");
+  node.external_ip = text_of(first(field(interface, "accessConfigs")), "natIP");
   return {node};
 }
 

@@ -75,11 +75,11 @@ std::vector<Machine> Machines::all() {
     machines.push_back(std::move(machine));
   };
   for (const Json& page : listings[0].value("check provider.project_id: no project is created")) {
-    for (const Json& scope : field(page, "unreachables")) require_reachable(text(scope), region);
+    for (const Json& scope : field(page, "unreachables")) require_reachable(text_of(scope), region);
     for (const auto& [scope, found] : field(page, "items").items()) {
-      if (text(found, "warning", "code") == "UNREACHABLE") require_reachable(scope, region);
+      if (text_of(found, "warning", "code") == "UNREACHABLE") require_reachable(scope, region);
       for (const Json& vm : field(found, "instances")) {
-        add({false, project, last_segment(scope), text(vm, "name"), vm});
+        add({false, project, last_segment(scope), text_of(vm, "name"), vm});
       }
     }
   }
@@ -92,9 +92,9 @@ std::vector<Machine> Machines::all() {
     return machines;
   }
   for (const Json& page : listings[1].value()) {
-    for (const Json& scope : field(page, "unreachable")) require_reachable(text(scope), region);
+    for (const Json& scope : field(page, "unreachable")) require_reachable(text_of(scope), region);
     for (const Json& node : field(page, "nodes")) {
-      const std::string path = text(node, "name");
+      const std::string path = text_of(node, "name");
       add({true, project, segment_after(path, "locations"), last_segment(path), node});
     }
   }
@@ -292,7 +292,7 @@ sdk::Failures Machines::stop(std::span<const NodeId> ids) {
     Call call = machine.call("POST", machine.tpu ? ":stop" : "/stop");
     // Google refuses to stop a VM with local SSDs unless it is told what becomes of them.
     for (const Json& disk : field(machine.record, "disks")) {
-      if (text(disk, "type") == "SCRATCH") call.query["discardLocalSsd"] = "true";
+      if (text_of(disk, "type") == "SCRATCH") call.query["discardLocalSsd"] = "true";
     }
     return call;
   });
@@ -305,7 +305,7 @@ sdk::Failures Machines::start(std::span<const NodeId> ids) {
     if (state == State::stopping) throw Error(waiting_for(machine.name + " to stop"));
     if (machine.tpu) return machine.call("POST", ":start");
     return machine.call("POST",
-                        text(machine.record, "status") == "SUSPENDED" ? "/resume" : "/start");
+                        text_of(machine.record, "status") == "SUSPENDED" ? "/resume" : "/start");
   });
 }
 

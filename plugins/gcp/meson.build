@@ -16,7 +16,7 @@ shared_module(
   ],
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
-  dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto')],
+  dependencies: [sdk_dep, common_dep],
   install: true,
   install_dir: plugin_dir,
 )

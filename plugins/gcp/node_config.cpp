@@ -60,7 +60,7 @@ class Checker {
   }
   void maps(const Strings& keys) { expect(keys, "a list of mappings", is_list_of_maps); }
   void name(const Strings& keys) {
-    expect(keys, "a name or a URL", [](const Json& value) { return !text(value).empty(); });
+    expect(keys, "a name or a URL", [](const Json& value) { return !text_of(value).empty(); });
   }
 
  private:
@@ -79,7 +79,7 @@ void check_tpu(const Json& config, Checker& check) {
     check.report({"acceleratorConfig"}, "acceleratorConfig needs a type and a topology",
                  "for example: {type: V4, topology: 2x2x2}");
   }
-  if (text(config, "runtimeVersion").empty()) {
+  if (text_of(config, "runtimeVersion").empty()) {
     check.report({}, "a TPU needs a runtimeVersion",
                  "`gcloud compute tpus tpu-vm versions list` shows them");
   }
@@ -122,10 +122,10 @@ bool is_tpu(const Json& config) {
 }
 
 std::optional<Slice> slice_of(const Json& config) {
-  const std::string type = text(config, "acceleratorType");
+  const std::string type = text_of(config, "acceleratorType");
   const auto dash = type.rfind('-');
   std::string generation =
-      type.empty() ? text(config, "acceleratorConfig", "type") : type.substr(0, dash);
+      type.empty() ? text_of(config, "acceleratorConfig", "type") : type.substr(0, dash);
   std::erase(generation, '_');
   for (char& c : generation) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
 
@@ -133,7 +133,7 @@ std::optional<Slice> slice_of(const Json& config) {
   // one host. Every larger slice has four chips to a host.
   const bool lite = generation == "v5litepod" || generation == "v6e";
   const int cores_per_chip = lite ? 1 : 2;
-  const int chips = type.empty() ? chips_of(text(config, "acceleratorConfig", "topology"))
+  const int chips = type.empty() ? chips_of(text_of(config, "acceleratorConfig", "topology"))
                     : dash == std::string::npos ? 0
                                                 : count_of(type.substr(dash + 1)) / cores_per_chip;
   if (generation.empty() || chips == 0) return std::nullopt;
@@ -181,7 +181,7 @@ Json normalized(Json config) {
 
 Json placed_in(Json config, const std::string& project, const std::string& zone) {
   const auto place = [&](Json& owner, const char* key, const std::string& collection) {
-    const std::string given = text(owner, key);
+    const std::string given = text_of(owner, key);
     if (given.empty() || !segment_after(given, "regions").empty()) return;
     owner[key] =
         "projects/" + project + "/zones/" + zone + "/" + collection + "/" + last_segment(given);
@@ -206,7 +206,7 @@ std::string metadata_value(const Json& metadata, const std::string& key) {
     if (field(item, "key") == key) value = &field(item, "value");
   }
   // YAML reads a bare TRUE as a boolean.
-  return value->is_boolean() ? value->dump() : text(*value);
+  return value->is_boolean() ? value->dump() : text_of(*value);
 }
 
 void authorize_keys(Json& config, const std::string& user, const Strings& public_keys) {

@@ -37,8 +37,8 @@ Json& interface_of(Json& config) {
 }
 
 std::string account_of(const Json& config) {
-  return is_tpu(config) ? text(config, "serviceAccount", "email")
-                        : text(first(field(config, "serviceAccounts")), "email");
+  return is_tpu(config) ? text_of(config, "serviceAccount", "email")
+                        : text_of(first(field(config, "serviceAccounts")), "email");
 }
 
 /// The subnets of one `prepare` call, each looked up once.
@@ -51,8 +51,8 @@ class Subnets {
     const std::string& region = api_.settings().region;
     const Call list{.path = "projects/" + api_.project() + "/regions/" + region + "/subnetworks"};
     for (const Json& subnet : api_.read_items(list).value()) {
-      if (!has(Strings{"", "PRIVATE", "PRIVATE_RFC_1918"}, text(subnet, "purpose"))) continue;
-      known_[resource_path(text(subnet, "selfLink"), "")] = subnet;
+      if (!has(Strings{"", "PRIVATE", "PRIVATE_RFC_1918"}, text_of(subnet, "purpose"))) continue;
+      known_[resource_path(text_of(subnet, "selfLink"), "")] = subnet;
       return {{"network", subnet["network"]}, {"subnetwork", subnet["selfLink"]}};
     }
     throw Error(Code::invalid, "the project " + api_.project() + " has no subnet in " + region,
@@ -104,11 +104,11 @@ Placement placement_of(Json& config, Subnets& subnets, bool external) {
                       .tags = is_tpu(config) ? config["tags"] : config["tags"]["items"],
                       .service_account = account_of(config),
                       .external = external && has_address};
-  std::string network = text(interface, "network");
-  if (const std::string name = text(interface, "subnetwork"); !name.empty()) {
+  std::string network = text_of(interface, "network");
+  if (const std::string name = text_of(interface, "subnetwork"); !name.empty()) {
     const Json& subnet = subnets.describe(name);
-    network = text(subnet, "network");
-    placement.range = text(subnet, "ipCidrRange");
+    network = text_of(subnet, "network");
+    placement.range = text_of(subnet, "ipCidrRange");
   }
   if (!network.empty()) placement.network = subnets.path_of(network, "global/networks/");
   return placement;
@@ -215,7 +215,7 @@ void provide_account(Api& api, bool tpus) {
 }  // namespace
 
 Json template_of(Api& api, const Json& config) {
-  const std::string name = text(config, "sourceInstanceTemplate");
+  const std::string name = text_of(config, "sourceInstanceTemplate");
   if (name.empty()) return {};
   return api.send({.path = resource_path(name, api.project())}).value()["properties"];
 }
@@ -243,7 +243,8 @@ sdk::NodeConfigs prepare_cluster(Api& api, Firewall& firewall, const sdk::Prepar
     for (const auto& [key, collection] :
          {std::pair<std::string, std::string>{"network", "global/networks/"},
           {"subnetwork", "regions/" + settings.region + "/subnetworks/"}}) {
-      if (interface.contains(key)) network[key] = subnets.path_of(text(interface, key), collection);
+      if (interface.contains(key))
+        network[key] = subnets.path_of(text_of(interface, key), collection);
     }
   }
   if (network.empty()) network = subnets.choose();

@@ -33,17 +33,17 @@ sdk::MachineType describe_vm(const Json& machine_type, const Json& attached) {
   // Ray keeps 30% of the memory for its object store.
   const double memory = std::floor(machine_type.value("memoryMb", 0.0) * 1024 * 1024 * 0.7);
   sdk::MachineType described{
-      .name = text(machine_type, "name"),
+      .name = text_of(machine_type, "name"),
       .resources = {{"CPU", machine_type.value("guestCpus", 0.0)}, {"memory", memory}}};
   // GPUs that come with the machine type may be listed in the request again.
   const bool built_in = machine_type.contains("accelerators");
   for (const Json& gpu : built_in ? machine_type["accelerators"] : attached) {
     const std::string type =
-        last_segment(text(gpu, built_in ? "guestAcceleratorType" : "acceleratorType"));
+        last_segment(text_of(gpu, built_in ? "guestAcceleratorType" : "acceleratorType"));
     const Json& count = field(gpu, built_in ? "guestAcceleratorCount" : "acceleratorCount");
     if (!type.starts_with("nvidia-")) continue;
     described.resources["GPU"] +=
-        count.is_number() ? count.get<double>() : std::strtod(text(count).c_str(), nullptr);
+        count.is_number() ? count.get<double>() : std::strtod(text_of(count).c_str(), nullptr);
     described.resources["accelerator_type:" + gpu_model(type)] = 1;
   }
   return described;
@@ -144,7 +144,7 @@ class Gcp final : public sdk::Provider {
     for (const std::string& zone : api.settings().zones) {
       std::vector<Call> calls;
       for (const auto& [name, vm] : vms) {
-        calls.push_back({.path = text(placed_in(vm, api.project(), zone), "machineType")});
+        calls.push_back({.path = text_of(placed_in(vm, api.project(), zone), "machineType")});
       }
       auto vm = vms.begin();
       for (const Reply& reply : api.send_all(calls)) {

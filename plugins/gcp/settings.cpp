@@ -51,7 +51,7 @@ void read_zones(const Json& provider, Settings& settings, Problems& problems) {
       return;
     }
   }
-  const std::string region = text(provider, "region");
+  const std::string region = text_of(provider, "region");
   if (!region.empty() && region != settings.region) {
     problems.push_back({{"provider", "region"},
                         "the zones are in " + settings.region + ", not in " + region,
@@ -63,7 +63,7 @@ void read_zones(const Json& provider, Settings& settings, Problems& problems) {
 void read_credentials(const Json& provider, Settings& settings, Problems& problems) {
   const Json& given = field(provider, "gcp_credentials");
   if (given.is_null()) return;
-  const std::string type = text(given, "type");
+  const std::string type = text_of(given, "type");
   Json value = field(given, "credentials");
   if (type == "service_account") {
     if (value.is_string()) value = Json::parse(value.get<std::string>(), nullptr, false);
@@ -75,7 +75,7 @@ void read_credentials(const Json& provider, Settings& settings, Problems& proble
     }
     settings.credentials = value;
     settings.credentials["type"] = type;
-  } else if (type == "credentials_token" && !text(value).empty()) {
+  } else if (type == "credentials_token" && !text_of(value).empty()) {
     settings.credentials = {{"type", type}, {"token", value}};
   } else {
     problems.push_back({{"provider", "gcp_credentials"},
@@ -101,10 +101,10 @@ std::vector<sdk::ConfigKey> config_keys() {
 Settings read_settings(const sdk::Cluster& cluster, Problems& problems) {
   const Json& provider = cluster.provider;
   Settings settings{.cluster = cluster.name,
-                    .project = text(provider, "project_id"),
+                    .project = text_of(provider, "project_id"),
                     .use_internal_ips = field(provider, "use_internal_ips") == true,
                     .use_external_head_ip = field(provider, "use_external_head_ip") == true,
-                    .own_key = !text(cluster.auth, "ssh_private_key").empty()};
+                    .own_key = !text_of(cluster.auth, "ssh_private_key").empty()};
   const auto refuse = [&](const std::string& key, const std::string& rule) {
     problems.push_back({{"provider", key}, "provider." + key + " must be " + rule});
   };
@@ -134,7 +134,7 @@ Settings read_settings(const sdk::Cluster& cluster, Problems& problems) {
     }
   }
 
-  if (const std::string user = text(cluster.auth, "ssh_user"); !user.empty()) {
+  if (const std::string user = text_of(cluster.auth, "ssh_user"); !user.empty()) {
     settings.ssh_user = user;
   }
   if (const Json& port = field(cluster.auth, "ssh_port"); port.is_number_integer()) {

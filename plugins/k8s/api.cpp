@@ -13,7 +13,7 @@ namespace http = sdk::http;
 constexpr int page_size = 250;
 
 sdk::Failure failure_of(const http::Response& response, const Json& status) {
-  std::string message = text(status, {"message"});
+  std::string message = text_of(status, "message");
   if (message.empty()) message = "the API server answered HTTP " + std::to_string(response.status);
   const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
 
@@ -29,7 +29,7 @@ sdk::Failure failure_of(const http::Response& response, const Json& status) {
     failure.max_tries = 5;
   } else if (response.status == 403) {
     failure.code = Code::invalid;  // A quota or an admission rule, whoever asks.
-  } else if (text(status, {"reason"}) == "Conflict" || response.status == 410) {
+  } else if (text_of(status, "reason") == "Conflict" || response.status == 410) {
     failure.code = Code::unavailable;  // A concurrent edit, or a listing that went stale.
   }
   return failure;
@@ -129,11 +129,11 @@ std::vector<Json> Api::pods(const std::string& selector) {
   std::string next;
   do {
     Reply page = send({.path = next.empty() ? first : first + "&continue=" + http::escape(next)});
-    if (text(page.value(), {"kind"}) != "PodList") {
+    if (text_of(page.value(), "kind") != "PodList") {
       throw Error(Code::unavailable, "the API server's answer is not a list of pods");
     }
     for (Json& pod : page.body["items"]) pods.push_back(std::move(pod));
-    next = text(page.body, {"metadata", "continue"});
+    next = text_of(page.body, "metadata", "continue");
   } while (!next.empty());
   return pods;
 }
@@ -150,7 +150,7 @@ std::map<sdk::NodeId, sdk::Access> Api::connect(std::span<const sdk::Node> pods)
     const auto exec = [&](const char* streams) {
       Strings argv = kubectl;
       argv.insert(argv.end(), {"exec", streams, pod.id,
-                               "--container=" + text(pod.details, {"container"}), "--"});
+                               "--container=" + text_of(pod.details, "container"), "--"});
       return argv;
     };
     access[pod.id] = {.argv = exec("-i"), .terminal_argv = exec("-it")};
@@ -159,8 +159,9 @@ std::map<sdk::NodeId, sdk::Access> Api::connect(std::span<const sdk::Node> pods)
 }
 
 Call deletion(std::string path, const Json& object) {
-  return {
-      "DELETE", std::move(path), {{"preconditions", {{"uid", text(object, {"metadata", "uid"})}}}}};
+  return {"DELETE",
+          std::move(path),
+          {{"preconditions", {{"uid", text_of(object, "metadata", "uid")}}}}};
 }
 
 std::string find_kubectl() {

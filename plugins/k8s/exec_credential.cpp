@@ -60,13 +60,13 @@ Strings environment_for(const Json& exec, const Json& cluster) {
       values[std::string(*entry, equals - *entry)] = equals + 1;
     }
   }
-  for (const Json& entry : field(exec, {"env"})) {
-    values[text(entry, {"name"})] = text(entry, {"value"});
+  for (const Json& entry : field(exec, "env")) {
+    values[text_of(entry, "name")] = text_of(entry, "value");
   }
-  Json info{{"apiVersion", text(exec, {"apiVersion"})},
+  Json info{{"apiVersion", text_of(exec, "apiVersion")},
             {"kind", "ExecCredential"},
             {"spec", {{"interactive", false}}}};
-  if (field(exec, {"provideClusterInfo"}) == true) info["spec"]["cluster"] = cluster;
+  if (field(exec, "provideClusterInfo") == true) info["spec"]["cluster"] = cluster;
   values["KUBERNETES_EXEC_INFO"] = sdk::to_text(info);
 
   Strings environment;
@@ -77,8 +77,8 @@ Strings environment_for(const Json& exec, const Json& cluster) {
 /// Returns the program's standard output.
 std::string run(const Json& exec, const Json& cluster, const sdk::Context& context,
                 const std::string& who) {
-  Strings argv{text(exec, {"command"})};
-  for (const Json& argument : field(exec, {"args"})) {
+  Strings argv{text_of(exec, "command")};
+  for (const Json& argument : field(exec, "args")) {
     argv.push_back(argument.is_string() ? argument.get<std::string>() : argument.dump());
   }
   Strings environment = environment_for(exec, cluster);
@@ -96,7 +96,7 @@ std::string run(const Json& exec, const Json& cluster, const sdk::Context& conte
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw Error(Code::auth, "cannot run " + who + ": " + std::strerror(error),
-                text(exec, {"installHint"}));
+                text_of(exec, "installHint"));
   }
   out.shut(1);
   err.shut(1);
@@ -127,20 +127,20 @@ std::string run(const Json& exec, const Json& cluster, const sdk::Context& conte
 }  // namespace
 
 Credentials run_exec_plugin(const Json& exec, const Json& cluster, const sdk::Context& context) {
-  const std::string who = "the kubeconfig's credential program " + text(exec, {"command"});
-  if (text(exec, {"interactiveMode"}) == "Always") {
+  const std::string who = "the kubeconfig's credential program " + text_of(exec, "command");
+  if (text_of(exec, "interactiveMode") == "Always") {
     throw Error(Code::auth, who + " insists on a terminal",
                 "log in with kubectl first, and set interactiveMode: IfAvailable");
   }
   const Json reply = Json::parse(run(exec, cluster, context, who), nullptr, false);
-  Credentials credentials{.token = text(reply, {"status", "token"}),
-                          .certificate = text(reply, {"status", "clientCertificateData"}),
-                          .key = text(reply, {"status", "clientKeyData"})};
+  Credentials credentials{.token = text_of(reply, "status", "token"),
+                          .certificate = text_of(reply, "status", "clientCertificateData"),
+                          .key = text_of(reply, "status", "clientKeyData")};
   if (credentials.token.empty() && credentials.certificate.empty()) {
     throw Error(Code::auth, who + " printed no ExecCredential with a token or a certificate");
   }
   // If the time has another form, the server's refusal brings about the renewal.
-  const std::string expiry = text(reply, {"status", "expirationTimestamp"});
+  const std::string expiry = text_of(reply, "status", "expirationTimestamp");
   if (std::tm time{}; strptime(expiry.c_str(), "%Y-%m-%dT%H:%M:%S%z", &time) != nullptr) {
     const long offset = time.tm_gmtoff;
     credentials.expiry = timegm(&time) - offset - margin_s;

@@ -1,10 +1,8 @@
 #include "kubeconfig.hpp"
 
-#include <openssl/evp.h>
 #include <yaml-cpp/yaml.h>
 
 #include <cstring>
-#include <fstream>
 #include <sstream>
 
 #include "labels.hpp"
@@ -16,17 +14,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* service_account = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-std::string read_file(const fs::path& path) {
-  const std::ifstream file(path);
-  if (!file) throw Error(Code::auth, "cannot read " + path.string() + ": " + std::strerror(errno));
-  std::ostringstream content;
-  content << file.rdbuf();
-  return content.str();
+std::string must_read(const fs::path& path) {
+  if (auto content = read_file(path)) return std::move(*content);
+  throw Error(Code::auth, "cannot read " + path.string() + ": " + std::strerror(errno));
 }
 
 std::string trimmed(std::string value) {
@@ -56,7 +46,7 @@ Json to_json(const YAML::Node& node, int depth, int& budget) {
 Json load(const fs::path& path) {
   try {
     int budget = 1'000'000;
-    return to_json(YAML::Load(read_file(path)), 0, budget);
+    return to_json(YAML::Load(must_read(path)), 0, budget);
   } catch (const YAML::Exception& error) {
     // The parser's own message can quote a secret.
     throw Error(Code::auth, path.string() + ":" + std::to_string(error.mark.line + 1) +
@@ -76,16 +66,16 @@ class Kubeconfig {
 
   Connection connection(std::string context) const {
     for (const auto& [path, file] : files_) {
-      if (context.empty()) context = text(file, {"current-context"});
+      if (context.empty()) context = text_of(file, "current-context");
     }
     if (context.empty()) {
       throw Error(Code::auth, joined_ + " has no current context",
                   "set provider.context, or run `kubectl config use-context NAME`");
     }
     const Json chosen = entry("context", context);
-    const std::string user = text(chosen, {"user"});
-    return {.name_space = text(chosen, {"namespace"}),
-            .cluster = entry("cluster", text(chosen, {"cluster"})),
+    const std::string user = text_of(chosen, "user");
+    return {.name_space = text_of(chosen, "namespace"),
+            .cluster = entry("cluster", text_of(chosen, "cluster")),
             .user = user.empty() ? Json() : entry("user", user),
             .context = context,
             .files = joined_};
@@ -94,14 +84,14 @@ class Kubeconfig {
  private:
   Json entry(const std::string& kind, const std::string& name) const {
     for (const auto& [path, file] : files_) {
-      const Json& found = item_with(field(file, {(kind + "s").c_str()}), "name", name);
+      const Json& found = item_with(field(file, (kind + "s").c_str()), "name", name);
       if (found.is_null()) continue;
-      Json value = field(found, {kind.c_str()});
+      Json value = field(found, kind.c_str());
       for (const char* key :
            {"certificate-authority", "client-certificate", "client-key", "tokenFile"}) {
-        if (!text(value, {key}).empty()) value[key] = path.parent_path() / text(value, {key});
+        if (!text_of(value, key).empty()) value[key] = path.parent_path() / text_of(value, key);
       }
-      if (const fs::path command = text(value, {"exec", "command"}); command.has_parent_path()) {
+      if (const fs::path command = text_of(value, "exec", "command"); command.has_parent_path()) {
         value["exec"]["command"] = path.parent_path() / command;
       }
       return value;
@@ -115,53 +105,47 @@ class Kubeconfig {
 };
 
 Connection in_cluster() {
-  std::string host = variable("KUBERNETES_SERVICE_HOST");
+  std::string host = environment("KUBERNETES_SERVICE_HOST");
   if (host.find(':') != std::string::npos) host = "[" + host + "]";
   const fs::path mounted = service_account;
-  return {.name_space = trimmed(read_file(mounted / "namespace")),
-          .cluster = {{"server", "https://" + host + ":" + variable("KUBERNETES_SERVICE_PORT")},
+  return {.name_space = trimmed(must_read(mounted / "namespace")),
+          .cluster = {{"server", "https://" + host + ":" + environment("KUBERNETES_SERVICE_PORT")},
                       {"certificate-authority", mounted / "ca.crt"}},
           .user = {{"tokenFile", mounted / "token"}}};
 }
 
 Connection choose(const sdk::Cluster& cluster) {
-  const std::string named = text(cluster.provider, {"kubeconfig"});
-  const std::string context = text(cluster.provider, {"context"});
-  std::string wanted = named.empty() ? variable("KUBECONFIG") : named;
+  const std::string named = text_of(cluster.provider, "kubeconfig");
+  const std::string context = text_of(cluster.provider, "context");
+  std::string wanted = named.empty() ? environment("KUBECONFIG") : named;
   const bool chosen = !wanted.empty() || !context.empty();
   if (wanted.empty()) wanted = "~/.kube/config";
 
   std::vector<fs::path> paths;
   std::istringstream list(wanted);
   for (std::string path; std::getline(list, path, ':');) {
-    if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
+    if (path.starts_with("~/")) path.replace(0, 1, environment("HOME"));
     if (std::error_code error; fs::exists(path, error)) paths.push_back(fs::absolute(path));
   }
   if (!paths.empty()) return Kubeconfig(paths).connection(context);
 
   // The cluster's own head gets the same file as the client, but not the client's kubeconfig. In
   // any other pod, a kubeconfig that was asked for may well be for another Kubernetes cluster.
-  const bool own_pod = variable(pod_variable) == label_safe(cluster.name);
-  if (!variable("KUBERNETES_SERVICE_HOST").empty() && (own_pod || !chosen)) return in_cluster();
+  const bool own_pod = environment(pod_variable) == label_safe(cluster.name);
+  if (!environment("KUBERNETES_SERVICE_HOST").empty() && (own_pod || !chosen)) return in_cluster();
   throw Error(Code::auth, "there is no kubeconfig at " + wanted,
               "set KUBECONFIG or provider.kubeconfig");
 }
 
 /// The PEM text that an entry holds under "KEY-data", or names under "KEY".
 std::string pem(const Json& entry, const std::string& key) {
-  std::string data = text(entry, {(key + "-data").c_str()});
+  std::string data = text_of(entry, key + "-data");
   if (data.empty()) {
-    const std::string path = text(entry, {key.c_str()});
-    return path.empty() ? "" : read_file(path);
+    const std::string path = text_of(entry, key.c_str());
+    return path.empty() ? "" : must_read(path);
   }
-  std::erase_if(data, [](char c) { return c == '\n' || c == '\r' || c == ' '; });
-  std::string decoded(data.size(), '\0');
-  if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(decoded.data()),
-                      reinterpret_cast<const unsigned char*>(data.data()),
-                      static_cast<int>(data.size())) < 0) {
-    throw Error(Code::auth, "the kubeconfig's " + key + "-data is not base64");
-  }
-  return decoded.erase(decoded.find_last_not_of('\0') + 1);
+  if (auto decoded = from_base64(data)) return std::move(*decoded);
+  throw Error(Code::auth, "the kubeconfig's " + key + "-data is not base64");
 }
 
 /// What an exec plugin with `provideClusterInfo` is told.
@@ -169,23 +153,18 @@ Json cluster_info(const Json& cluster) {
   Json info = cluster;
   info.erase("extensions");
   info.erase("certificate-authority");
-  const std::string ca = pem(cluster, "certificate-authority");
-  std::string encoded(ca.size() / 3 * 4 + 5, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(ca.data()),
-                                 static_cast<int>(ca.size())));
-  info["certificate-authority-data"] = encoded;
-  const Json& extensions = field(cluster, {"extensions"});
+  info["certificate-authority-data"] = to_base64(pem(cluster, "certificate-authority"));
+  const Json& extensions = field(cluster, "extensions");
   info["config"] =
-      field(item_with(extensions, "name", "client.authentication.k8s.io/exec"), {"extension"});
+      field(item_with(extensions, "name", "client.authentication.k8s.io/exec"), "extension");
   return info;
 }
 
 }  // namespace
 
 std::string first_kubeconfig() {
-  const std::string paths = variable("KUBECONFIG");
-  return paths.empty() ? variable("HOME") + "/.kube/config" : paths.substr(0, paths.find(':'));
+  const std::string paths = environment("KUBECONFIG");
+  return paths.empty() ? environment("HOME") + "/.kube/config" : paths.substr(0, paths.find(':'));
 }
 
 std::vector<sdk::ConfigKey> connection_keys() {
@@ -197,12 +176,12 @@ std::vector<sdk::ConfigKey> connection_keys() {
 std::vector<sdk::Problem> check_connection_keys(const Json& provider) {
   std::vector<sdk::Problem> problems;
   for (const sdk::ConfigKey& key : connection_keys()) {
-    const Json& value = field(provider, {key.name.c_str()});
+    const Json& value = field(provider, key.name.c_str());
     if (!value.is_null() && !value.is_string()) {
       problems.push_back({{"provider", key.name}, key.name + " must be a string", "quote it"});
     }
   }
-  const std::string name = text(provider, {"namespace"});
+  const std::string name = text_of(provider, "namespace");
   if (label_safe(name) != name ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
     problems.push_back({{"provider", "namespace"},
@@ -217,7 +196,7 @@ Connection find_connection(const sdk::Cluster& cluster) {
     throw Error(Code::invalid, "provider: " + problem.message, problem.hint);
   }
   Connection connection = choose(cluster);
-  if (std::string named = text(cluster.provider, {"namespace"}); !named.empty()) {
+  if (std::string named = text_of(cluster.provider, "namespace"); !named.empty()) {
     connection.name_space = std::move(named);
   }
   if (connection.name_space.empty()) connection.name_space = "default";
@@ -226,20 +205,20 @@ Connection find_connection(const sdk::Cluster& cluster) {
 
 sdk::http::Request base_request(const Connection& connection) {
   const Json& cluster = connection.cluster;
-  if (field(cluster, {"insecure-skip-tls-verify"}) == true) {
+  if (field(cluster, "insecure-skip-tls-verify") == true) {
     throw Error(Code::auth,
                 "the context \"" + connection.context +
                     "\" sets insecure-skip-tls-verify, but the server is always verified",
                 "give the cluster's certificate-authority in the kubeconfig instead");
   }
-  sdk::http::Request request{.url = text(cluster, {"server"}),
+  sdk::http::Request request{.url = text_of(cluster, "server"),
                              .tls = {.ca = pem(cluster, "certificate-authority")},
-                             .proxy = text(cluster, {"proxy-url"})};
+                             .proxy = text_of(cluster, "proxy-url")};
   std::string& url = request.url;
   url.erase(url.find_last_not_of('/') + 1);
 
   constexpr std::string_view https = "https://";
-  if (const std::string name = text(cluster, {"tls-server-name"});
+  if (const std::string name = text_of(cluster, "tls-server-name");
       !name.empty() && url.starts_with(https)) {
     const std::size_t length = url.find('/', https.size()) - https.size();
     request.connect_to = url.substr(https.size(), length);
@@ -249,14 +228,14 @@ sdk::http::Request base_request(const Connection& connection) {
   }
 
   // Leaving any of these out would act as somebody else than kubectl does.
-  const Json& groups = field(connection.user, {"as-groups"});
-  if (groups.size() > 1 || !field(connection.user, {"as-user-extra"}).empty()) {
+  const Json& groups = field(connection.user, "as-groups");
+  if (groups.size() > 1 || !field(connection.user, "as-user-extra").empty()) {
     throw Error(Code::auth,
                 "impersonating several groups, or with as-user-extra, is not supported");
   }
   for (const auto& [header, value] :
-       {std::pair{"Impersonate-User", field(connection.user, {"as"})},
-        {"Impersonate-Uid", field(connection.user, {"as-uid"})},
+       {std::pair{"Impersonate-User", field(connection.user, "as")},
+        {"Impersonate-Uid", field(connection.user, "as-uid")},
         {"Impersonate-Group", groups.empty() ? Json() : groups.front()}}) {
     if (value.is_string()) request.headers[header] = value;
   }
@@ -265,23 +244,23 @@ sdk::http::Request base_request(const Connection& connection) {
 
 Credentials read_credentials(const Connection& connection, const sdk::Context& context) {
   // As in kubectl, secrets never travel in the clear. `kubectl proxy` needs none.
-  if (!text(connection.cluster, {"server"}).starts_with("https://")) return {};
+  if (!text_of(connection.cluster, "server").starts_with("https://")) return {};
 
   const Json& user = connection.user;
-  Credentials credentials{.token = text(user, {"token"}),
+  Credentials credentials{.token = text_of(user, "token"),
                           .certificate = pem(user, "client-certificate"),
                           .key = pem(user, "client-key")};
-  if (const std::string path = text(user, {"tokenFile"}); !path.empty()) {
-    credentials.token = trimmed(read_file(path));
+  if (const std::string path = text_of(user, "tokenFile"); !path.empty()) {
+    credentials.token = trimmed(must_read(path));
     credentials.expiry = std::time(nullptr) + 60;  // The kubelet rotates the file.
   }
   if (!credentials.token.empty() || !credentials.certificate.empty()) return credentials;
 
-  if (const Json& exec = field(user, {"exec"}); !exec.is_null()) {
+  if (const Json& exec = field(user, "exec"); !exec.is_null()) {
     return run_exec_plugin(exec, cluster_info(connection.cluster), context);
   }
   for (const char* retired : {"auth-provider", "username"}) {
-    if (!field(user, {retired}).is_null()) {
+    if (!field(user, retired).is_null()) {
       throw Error(Code::auth,
                   "the context \"" + connection.context + "\" logs in by \"" + retired +
                       "\", which is not supported",

@@ -23,21 +23,21 @@ int number(const Json& value, int otherwise) {
 }
 
 std::string label(const Json& pod, const char* name) {
-  return text(pod, {"metadata", "labels", name});
+  return text_of(pod, "metadata", "labels", name);
 }
 
-const Json& groups_of(const Json& cluster) { return field(cluster, {"spec", "workerGroupSpecs"}); }
+const Json& groups_of(const Json& cluster) { return field(cluster, "spec", "workerGroupSpecs"); }
 const Json& named_for_deletion(const Json& group) {
-  return field(group, {"scaleStrategy", "workersToDelete"});
+  return field(group, "scaleStrategy", "workersToDelete");
 }
 
 ManagedNodeType type_of(const Json& group) {
-  const bool suspended = field(group, {"suspend"}) == true;
-  const int most = suspended ? 0 : number(field(group, {"maxReplicas"}), most_replicas);
-  return {.name = text(group, {"groupName"}),
-          .min_workers = std::min(number(field(group, {"minReplicas"}), 0), most),
+  const bool suspended = field(group, "suspend") == true;
+  const int most = suspended ? 0 : number(field(group, "maxReplicas"), most_replicas);
+  return {.name = text_of(group, "groupName"),
+          .min_workers = std::min(number(field(group, "minReplicas"), 0), most),
           .max_workers = most,
-          .group_size = std::max(number(field(group, {"numOfHosts"}), 1), 1),
+          .group_size = std::max(number(field(group, "numOfHosts"), 1), 1),
           .resources = group_resources(group)};
 }
 
@@ -51,7 +51,7 @@ ManagedNode node_of(const Json& pod, const Json& cluster) {
                    .reason = std::move(read.reason),
                    .internal_ip = std::move(read.internal_ip),
                    .details = std::move(read.details)};
-  if (number(field(item_with(groups_of(cluster), "groupName", node.type), {"numOfHosts"}), 1) > 1) {
+  if (number(field(item_with(groups_of(cluster), "groupName", node.type), "numOfHosts"), 1) > 1) {
     node.replica = label(pod, "ray.io/worker-group-replica-name");
     if (node.replica.empty()) node.replica = label(pod, "replicaIndex");  // By GKE's TPU webhook.
     const std::string index = label(pod, "ray.io/replica-host-index");
@@ -96,7 +96,7 @@ class KubeRay final : public BatchingProvider {
   }
 
   std::vector<Problem> validate(const Json& file) override {
-    std::vector<Problem> problems = check_connection_keys(field(file, {"provider"}));
+    std::vector<Problem> problems = check_connection_keys(field(file, "provider"));
     if (label_safe(name_) != name_) {
       problems.push_back({{"cluster_name"},
                           "\"" + name_ + "\" cannot be a RayCluster's name",
@@ -120,7 +120,7 @@ class KubeRay final : public BatchingProvider {
       });
       const int replicas = (static_cast<int>(pods) + type.group_size - 1) / type.group_size;
       if (type.max_workers > 0 &&
-          number(field(group, {"replicas"}), 0) > std::max(replicas, type.min_workers)) {
+          number(field(group, "replicas"), 0) > std::max(replicas, type.min_workers)) {
         request.workers[type.name] = replicas;
         request.changed.insert(type.name);
       }
@@ -137,9 +137,8 @@ class KubeRay final : public BatchingProvider {
     const Json& cluster = snapshot.details;
     std::vector<Json> pods =
         api_.pods("ray.io/cluster=" + name_ + ",ray.io/node-type in (head,worker)");
-    std::ranges::stable_sort(pods, {}, [](const Json& pod) {
-      return text(pod, {"metadata", "creationTimestamp"});
-    });
+    std::ranges::stable_sort(
+        pods, {}, [](const Json& pod) { return text_of(pod, "metadata", "creationTimestamp"); });
     std::set<NodeId> present;
     for (const Json& pod : pods) {
       present.insert(snapshot.nodes.emplace_back(node_of(pod, cluster)).id);
@@ -148,7 +147,7 @@ class KubeRay final : public BatchingProvider {
     snapshot.types.push_back(
         {.name = head_group,
          .head = true,
-         .resources = group_resources(field(cluster, {"spec", "headGroupSpec"}))});
+         .resources = group_resources(field(cluster, "spec", "headGroupSpec"))});
     std::string busy;
     for (const Json& group : groups_of(cluster)) {
       const ManagedNodeType& type = snapshot.types.emplace_back(type_of(group));
@@ -173,18 +172,18 @@ class KubeRay final : public BatchingProvider {
                   title() + " has its own autoscaler, which would undo any scaling from here",
                   "set its enableInTreeAutoscaling to false, or change its minReplicas instead");
     }
-    if (field(cluster, {"spec", "suspend"}) == true) {
+    if (field(cluster, "spec", "suspend") == true) {
       throw Error(Code::invalid, title() + " is suspended, so it would get no pods",
                   "set its spec.suspend to false");
     }
 
     // The generation follows the spec alone, so the operator's status updates cause no conflict.
     Json patch = Json::array();
-    const Keys guards{"uid", "generation"};
+    const std::array guards{"uid", "generation"};
     for (const char* key : guards) {
       patch.push_back({{"op", "test"},
                        {"path", std::string("/metadata/") + key},
-                       {"value", field(cluster, {"metadata", key})}});
+                       {"value", field(cluster, "metadata", key)}});
     }
     for (std::size_t i = 0; i < groups_of(cluster).size(); ++i) {
       const Json changes = changes_to(groups_of(cluster)[i], request, observed);
@@ -200,7 +199,7 @@ class KubeRay final : public BatchingProvider {
     if (reply.status == 422) {  // A failed test and a refused value look alike.
       const Json now = read_cluster();
       for (const char* key : guards) {
-        if (field(now, {"metadata", key}) != field(cluster, {"metadata", key})) {
+        if (field(now, "metadata", key) != field(cluster, "metadata", key)) {
           throw Error(Code::unavailable, title() + " was edited since it was read");
         }
       }
@@ -210,7 +209,7 @@ class KubeRay final : public BatchingProvider {
 
  private:
   static bool scales_itself(const Json& cluster) {
-    return field(cluster, {"spec", "enableInTreeAutoscaling"}) == true;
+    return field(cluster, "spec", "enableInTreeAutoscaling") == true;
   }
 
   /// The fields of a worker group that the request changes.
@@ -221,7 +220,7 @@ class KubeRay final : public BatchingProvider {
     if (request.changed.contains(type.name)) {
       const int replicas =
           std::clamp(request.workers.at(type.name), type.min_workers, type.max_workers);
-      const int before = number(field(group, {"replicas"}), 0);
+      const int before = number(field(group, "replicas"), 0);
       if (replicas != before && type.max_workers > 0) changes["replicas"] = replicas;
       for (const ManagedNode& node : observed.nodes) {
         // Pods already on their way out are named too, or they would count as surplus.
@@ -248,7 +247,7 @@ class KubeRay final : public BatchingProvider {
       throw Error(Code::invalid, title() + " does not exist",
                   "cluster_name must name a RayCluster: `kubectl get rayclusters -A` lists them");
     }
-    if (text(reply.value(), {"kind"}) != "RayCluster") {
+    if (text_of(reply.value(), "kind") != "RayCluster") {
       throw Error(Code::unavailable, "the API server's answer is not a RayCluster");
     }
     return reply.body;
@@ -257,10 +256,10 @@ class KubeRay final : public BatchingProvider {
   /// A pod that the operator cannot create is in no listing, so it has no `reason` to show.
   void warn_of_replica_failure(const Json& cluster) {
     const Json& condition =
-        item_with(field(cluster, {"status", "conditions"}), "type", "ReplicaFailure");
-    const std::string reason = text(condition, {"reason"});
-    if (text(condition, {"status"}) == "True" && warned_.insert(reason).second) {
-      context_.log(Level::warning, title() + ": " + reason + ": " + text(condition, {"message"}));
+        item_with(field(cluster, "status", "conditions"), "type", "ReplicaFailure");
+    const std::string reason = text_of(condition, "reason");
+    if (text_of(condition, "status") == "True" && warned_.insert(reason).second) {
+      context_.log(Level::warning, title() + ": " + reason + ": " + text_of(condition, "message"));
     }
   }
 

@@ -1,7 +1,5 @@
 #include "labels.hpp"
 
-#include <openssl/sha.h>
-
 #include <array>
 #include <cctype>
 
@@ -16,21 +14,12 @@ bool alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) !
 
 }  // namespace
 
-std::string digest(std::string_view data, std::size_t digits) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> sum{};
-  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(), sum.data());
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string spelled;
-  for (const unsigned char byte : sum) spelled += {hex[byte >> 4], hex[byte & 15]};
-  return spelled.substr(0, digits);
-}
-
 std::string label_safe(const std::string& value) {
   const auto allowed = [](char c) { return alphanumeric(c) || c == '-' || c == '_' || c == '.'; };
   const bool fits =
       value.empty() || (value.size() <= longest_label && alphanumeric(value.front()) &&
                         alphanumeric(value.back()) && std::ranges::all_of(value, allowed));
-  return fits ? value : "sha256-" + digest(value, 32);
+  return fits ? value : "sha256-" + short_hash(value, 32);
 }
 
 void write_tags(Json& object, const sdk::Tags& tags) {
@@ -44,10 +33,10 @@ void write_tags(Json& object, const sdk::Tags& tags) {
 
 sdk::Tags read_tags(const Json& object) {
   sdk::Tags tags;
-  for (const auto& [name, value] : field(object, {"metadata", "labels"}).items()) {
+  for (const auto& [name, value] : field(object, "metadata", "labels").items()) {
     if (name.starts_with("ray-") && name != pod_label) tags[name] = value;
   }
-  for (const auto& [name, value] : field(object, {"metadata", "annotations"}).items()) {
+  for (const auto& [name, value] : field(object, "metadata", "annotations").items()) {
     if (!name.starts_with(tag_prefix)) continue;
     const std::string pair = value;
     if (const auto equals = pair.find('='); equals != std::string::npos) {

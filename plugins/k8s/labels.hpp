@@ -8,9 +8,6 @@ namespace clusterhost::k8s {
 /// Unique to each pod, for its own service to select it by.
 inline constexpr const char* pod_label = "ray-node-uuid";
 
-/// The first `digits` hex digits of the SHA-256.
-std::string digest(std::string_view data, std::size_t digits);
-
 /// `value` if it can be a label's value or name, and otherwise a digest of it.
 std::string label_safe(const std::string& value);
 

@@ -41,7 +41,7 @@ struct Shared {
 std::vector<Shared> shared_of(const Json& provider) {
   std::vector<Shared> shared;
   for (const Kind& kind : kinds) {
-    const Json& value = field(provider, {kind.key});
+    const Json& value = field(provider, kind.key);
     if (kind.service && value.is_array()) {
       for (std::size_t i = 0; i < value.size(); ++i) {
         shared.push_back({kind, value[i], {"provider", kind.key, std::to_string(i)}});
@@ -94,14 +94,14 @@ class Checker {
   }
 
   void check_map(const Json& parent, const char* key, const Strings& path) {
-    const Json& value = field(parent, {key});
+    const Json& value = field(parent, key);
     if (!value.is_null() && !value.is_object()) {
       report(path, {key}, std::string(key) + " must be a mapping");
     }
   }
 
   void check_list(const Json& parent, const char* key, const Strings& path) {
-    const Json& value = field(parent, {key});
+    const Json& value = field(parent, key);
     const auto is_object = [](const Json& item) { return item.is_object(); };
     if (!value.is_null() &&
         !(value.is_array() && std::all_of(value.begin(), value.end(), is_object))) {
@@ -115,15 +115,15 @@ class Checker {
       report(path, {}, "expected the manifest of a " + kind);
       return false;
     }
-    if (const Json& given = field(manifest, {"kind"}); !given.is_null() && given != kind) {
+    if (const Json& given = field(manifest, "kind"); !given.is_null() && given != kind) {
       report(path, {"kind"}, "expected a " + kind + ", not " + given.dump());
       return false;
     }
     for (const char* key : {"metadata", "spec"}) check_map(manifest, key, path);
     for (const char* key : {"labels", "annotations"}) {
-      check_map(field(manifest, {"metadata"}), key, below(path, {"metadata"}));
+      check_map(field(manifest, "metadata"), key, below(path, {"metadata"}));
     }
-    const std::string named = text(manifest, {"metadata", "namespace"});
+    const std::string named = text_of(manifest, "metadata", "namespace");
     if (!named.empty() && !name_space_.empty() && named != name_space_) {
       report(path, {"metadata", "namespace"},
              "this " + kind + " is in the namespace \"" + named + "\", but the cluster is in \"" +
@@ -148,7 +148,7 @@ class Checker {
     const Strings at = below(path, {"spec", "containers", "0"});
     check_list(container, "env", at);
     for (const char* section : {"limits", "requests"}) {
-      for (const auto& [key, value] : field(container, {"resources", section}).items()) {
+      for (const auto& [key, value] : field(container, "resources", section).items()) {
         if (!quantity(value)) {
           report(at, {"resources", section, key}, value.dump() + " is not a quantity",
                  "write it as 2, 500m or 4Gi");
@@ -164,9 +164,9 @@ class Checker {
 void create(Api& api, const sdk::Context& context, const std::string& collection,
             const Json& manifest) {
   const Reply reply = api.send({"POST", collection, manifest});
-  if (text(reply.body, {"reason"}) == "AlreadyExists") return;
+  if (text_of(reply.body, "reason") == "AlreadyExists") return;
   context.log(sdk::Level::info,
-              "created " + text(manifest, {"kind"}) + " " + name_of(reply.value()));
+              "created " + text_of(manifest, "kind") + " " + name_of(reply.value()));
 }
 
 void create_namespace(Api& api, const sdk::Context& context) {
@@ -186,7 +186,7 @@ void upgrade_backends(Json& value) {
   for (Json& child : value) upgrade_backends(child);
   if (value.contains("backend")) value.emplace("pathType", "ImplementationSpecific");
   if (value.contains("serviceName")) {
-    const Json port = field(value, {"servicePort"});
+    const Json port = field(value, "servicePort");
     value = {{"service",
               {{"name", value["serviceName"]},
                {"port", {{port.is_string() ? "name" : "number", port}}}}}};
@@ -195,7 +195,7 @@ void upgrade_backends(Json& value) {
 
 /// Ray 1.x's files have the beta form of Ingress, which Kubernetes dropped in 1.22.
 void upgrade_ingress(Json& ingress) {
-  if (!text(ingress, {"apiVersion"}).ends_with("/v1beta1")) return;
+  if (!text_of(ingress, "apiVersion").ends_with("/v1beta1")) return;
   ingress["apiVersion"] = "networking.k8s.io/v1";
   Json& spec = ingress["spec"];
   if (spec.contains("backend")) {
@@ -210,8 +210,8 @@ void upgrade_ingress(Json& ingress) {
 NodeManifests::NodeManifests(const Json& node_config) : pod(node_config) {
   if (node_config.contains("pod")) {
     pod = node_config["pod"];
-    service = field(node_config, {"service"});
-    ingress = field(node_config, {"ingress"});
+    service = field(node_config, "service");
+    ingress = field(node_config, "ingress");
     upgrade_ingress(ingress);
   }
 }
@@ -227,11 +227,11 @@ std::vector<sdk::ConfigKey> manifest_keys() {
 }
 
 std::vector<sdk::Problem> check_manifests(const Json& file) {
-  const Json& provider = field(file, {"provider"});
-  Checker checker(text(provider, {"namespace"}));
+  const Json& provider = field(file, "provider");
+  Checker checker(text_of(provider, "namespace"));
   for (const Shared& shared : shared_of(provider)) checker.check_shared(shared);
-  for (const auto& [name, type] : field(file, {"available_node_types"}).items()) {
-    checker.check_node(field(type, {"node_config"}), {"available_node_types", name, "node_config"});
+  for (const auto& [name, type] : field(file, "available_node_types").items()) {
+    checker.check_node(field(type, "node_config"), {"available_node_types", name, "node_config"});
   }
   return checker.problems;
 }
@@ -252,7 +252,7 @@ void create_shared(Api& api, const sdk::Context& context) {
     }
     if (manifest.contains("subjects")) {
       for (Json& subject : manifest["subjects"]) {
-        if (text(subject, {"kind"}) == "ServiceAccount") {
+        if (text_of(subject, "kind") == "ServiceAccount") {
           subject.emplace("namespace", api.name_space());
         }
       }
@@ -273,13 +273,13 @@ void remove_shared(Api& api, const sdk::Context& context, bool purge) {
   // Files copied from one example name the same objects, and only the first cluster made them.
   const std::vector<Json> pods = purge ? api.pods("") : std::vector<Json>();
   const auto user_of = [&](const Shared& each) {
-    const std::string account = name_of(field(cluster.provider, {"autoscaler_service_account"}));
-    const Json& selector = field(each.manifest, {"spec", "selector"});
+    const std::string account = name_of(field(cluster.provider, "autoscaler_service_account"));
+    const Json& selector = field(each.manifest, "spec", "selector");
     return std::ranges::find_if(pods, [&](const Json& pod) {
-      if (!each.kind.service) return text(pod, {"spec", "serviceAccountName"}) == account;
+      if (!each.kind.service) return text_of(pod, "spec", "serviceAccountName") == account;
       const auto pairs = selector.items();
       return !selector.empty() && std::all_of(pairs.begin(), pairs.end(), [&](const auto& pair) {
-        return field(pod, {"metadata", "labels", pair.key().c_str()}) == pair.value();
+        return field(pod, "metadata", "labels", pair.key().c_str()) == pair.value();
       });
     });
   };

@@ -14,7 +14,7 @@ shared_module(
   ],
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
-  dependencies: [sdk_dep, sdk_http_dep, dependency('libcrypto'), dependency('yaml-cpp')],
+  dependencies: [sdk_dep, common_dep, dependency('yaml-cpp')],
   install: true,
   install_dir: plugin_dir,
 )

@@ -12,22 +12,22 @@ struct Verdict {
 
 /// "Reason: message", of a status, a condition or a container's state.
 std::string explain(const Json& status) {
-  const std::string reason = text(status, {"reason"});
-  std::string message = text(status, {"message"});
+  const std::string reason = text_of(status, "reason");
+  std::string message = text_of(status, "message");
   message.erase(message.find_last_not_of(" \n") + 1);
   return reason + (reason.empty() || message.empty() ? "" : ": ") + message;
 }
 
 std::string explain_exit(const Json& container, const Json& terminated) {
-  return "container " + text(container, {"name"}) + " ended with status " +
-         field(terminated, {"exitCode"}).dump() + " (" + explain(terminated) + ")";
+  return "container " + text_of(container, "name") + " ended with status " +
+         field(terminated, "exitCode").dump() + " (" + explain(terminated) + ")";
 }
 
 /// The kubelet would go on trying all of these, but a wrong name does not come right by waiting.
 bool hopeless(const Json& waiting) {
-  const std::string reason = text(waiting, {"reason"});
+  const std::string reason = text_of(waiting, "reason");
   if (reason == "ErrImagePull" || reason == "ImagePullBackOff") {
-    const std::string message = text(waiting, {"message"});
+    const std::string message = text_of(waiting, "message");
     return message.ends_with(": not found") ||
            message.find("manifest unknown") != std::string::npos ||
            message.find("pull access denied") != std::string::npos;
@@ -37,45 +37,45 @@ bool hopeless(const Json& waiting) {
 }
 
 Verdict judge_waiting(const Json& container) {
-  const Json& waiting = field(container, {"state", "waiting"});
-  const Json& last = field(container, {"lastState", "terminated"});
+  const Json& waiting = field(container, "state", "waiting");
+  const Json& last = field(container, "lastState", "terminated");
   return {hopeless(waiting) ? State::failed : State::pending,
           explain(waiting) + (last.is_null() ? "" : "; " + explain_exit(container, last))};
 }
 
 Verdict judge(const Json& pod) {
-  const Json& status = field(pod, {"status"});
-  const Json& conditions = field(status, {"conditions"});
-  if (!field(pod, {"metadata", "deletionTimestamp"}).is_null()) {
+  const Json& status = field(pod, "status");
+  const Json& conditions = field(status, "conditions");
+  if (!field(pod, "metadata", "deletionTimestamp").is_null()) {
     return {State::terminating, explain(item_with(conditions, "type", "DisruptionTarget"))};
   }
-  const std::string phase = text(status, {"phase"});
+  const std::string phase = text_of(status, "phase");
   if (phase == "Unknown") return {State::unreachable, explain(status)};
   const bool over = phase == "Failed" || phase == "Succeeded";
   if (over && !explain(status).empty())
     return {State::failed, explain(status)};  // Such as Evicted.
 
-  for (const Json& init : field(status, {"initContainerStatuses"})) {
-    const Json& ended = field(init, {"state", "terminated"});
-    if (phase == "Failed" && !ended.is_null() && field(ended, {"exitCode"}) != 0) {
+  for (const Json& init : field(status, "initContainerStatuses")) {
+    const Json& ended = field(init, "state", "terminated");
+    if (phase == "Failed" && !ended.is_null() && field(ended, "exitCode") != 0) {
       return {State::failed, explain_exit(init, ended)};
     }
-    const std::string waiting = text(init, {"state", "waiting", "reason"});
+    const std::string waiting = text_of(init, "state", "waiting", "reason");
     if (phase == "Pending" && !waiting.empty()) return judge_waiting(init);
   }
 
   const Json& main =
-      item_with(field(status, {"containerStatuses"}), "name", text(main_container(pod), {"name"}));
-  if (const Json& ended = field(main, {"state", "terminated"}); !ended.is_null()) {
-    const std::string policy = text(pod, {"spec", "restartPolicy"});
+      item_with(field(status, "containerStatuses"), "name", text_of(main_container(pod), "name"));
+  if (const Json& ended = field(main, "state", "terminated"); !ended.is_null()) {
+    const std::string policy = text_of(pod, "spec", "restartPolicy");
     const bool restarts =
-        !over && (policy == "Always" || (policy == "OnFailure" && field(ended, {"exitCode"}) != 0));
+        !over && (policy == "Always" || (policy == "OnFailure" && field(ended, "exitCode") != 0));
     return {restarts ? State::pending : State::failed, explain_exit(main, ended)};
   }
   if (over) return {State::failed, "the pod's phase is " + phase};
-  if (!field(main, {"state", "running"}).is_null()) {
+  if (!field(main, "state", "running").is_null()) {
     // The address is reported by a separate update, which may come second.
-    return {text(status, {"podIP"}).empty() ? State::pending : State::running};
+    return {text_of(status, "podIP").empty() ? State::pending : State::running};
   }
   if (!main.is_null()) return judge_waiting(main);
   return {State::pending, explain(item_with(conditions, "type", "PodScheduled"))};
@@ -85,7 +85,7 @@ Verdict judge(const Json& pod) {
 
 const Json& main_container(const Json& pod) {
   static const Json null;
-  const Json& containers = field(pod, {"spec", "containers"});
+  const Json& containers = field(pod, "spec", "containers");
   return containers.is_array() && !containers.empty() ? containers.front() : null;
 }
 
@@ -94,8 +94,8 @@ sdk::Node read_pod(const Json& pod) {
   return {.id = name_of(pod),
           .state = verdict.state,
           .reason = std::move(verdict.reason),
-          .internal_ip = text(pod, {"status", "podIP"}),
-          .details = {{"container", text(main_container(pod), {"name"})}}};
+          .internal_ip = text_of(pod, "status", "podIP"),
+          .details = {{"container", text_of(main_container(pod), "name")}}};
 }
 
 }  // namespace clusterhost::k8s

@@ -23,11 +23,11 @@ bool passing(const Failure& failure) {
   return failure.code == Code::unavailable || failure.code == Code::throttled;
 }
 
-bool exists_already(const Reply& reply) { return text(reply.body, {"reason"}) == "AlreadyExists"; }
+bool exists_already(const Reply& reply) { return text_of(reply.body, "reason") == "AlreadyExists"; }
 
 /// The start of a pod's name, fit to be a host name and a service's name too.
 std::string name_prefix(const Json& pod, const Tags& tags) {
-  std::string wish = text(pod, {"metadata", "generateName"});
+  std::string wish = text_of(pod, "metadata", "generateName");
   if (wish.empty()) wish = name_of(pod);
   if (wish.empty() && tags.contains(tag::name)) wish = tags.at(tag::name);
   std::string prefix;
@@ -61,7 +61,7 @@ Json companion(Json manifest, const char* api_version, const char* kind, const J
       Json::array({{{"apiVersion", "v1"},
                     {"kind", "Pod"},
                     {"name", name_of(pod)},
-                    {"uid", text(pod, {"metadata", "uid"})}}});
+                    {"uid", text_of(pod, "metadata", "uid")}}});
   return manifest;
 }
 
@@ -89,7 +89,7 @@ class Pods final : public Provider {
   }
 
   std::vector<Problem> validate(const Json& file) override {
-    std::vector<Problem> problems = check_connection_keys(field(file, {"provider"}));
+    std::vector<Problem> problems = check_connection_keys(field(file, "provider"));
     for (Problem& problem : check_manifests(file)) problems.push_back(std::move(problem));
     return problems;
   }
@@ -136,7 +136,7 @@ class Pods final : public Provider {
       }
     }
     for (const Json& pod : add_companions(manifests, std::move(pods), launched)) {
-      uids_[name_of(pod)] = text(pod, {"metadata", "uid"});
+      uids_[name_of(pod)] = text_of(pod, "metadata", "uid");
       launched.nodes.push_back(node_of(pod));
     }
     if (launched.nodes.empty() && !launched.failures.empty()) throw Error(launched.failures[0]);
@@ -199,13 +199,13 @@ class Pods final : public Provider {
     std::vector<Json> pods = api_.pods(cluster_selector(cluster_));
     std::erase_if(pods, [&](const Json& pod) { return !belongs_to(pod, cluster_); });
     uids_.clear();
-    for (const Json& pod : pods) uids_[name_of(pod)] = text(pod, {"metadata", "uid"});
+    for (const Json& pod : pods) uids_[name_of(pod)] = text_of(pod, "metadata", "uid");
     return pods;
   }
 
   /// The name follows from the token, so the API server itself refuses a second copy.
   Json pod_for(const LaunchRequest& request, Json pod, int index) const {
-    const std::string id = digest(request.token + std::to_string(index) + "/" + cluster_, 32);
+    const std::string id = short_hash(request.token + std::to_string(index) + "/" + cluster_, 32);
     const std::string name = name_prefix(pod, request.tags) + id.substr(0, suffix_digits);
     pod["apiVersion"] = "v1";
     pod["kind"] = "Pod";
@@ -237,12 +237,12 @@ class Pods final : public Provider {
     for (const Json& pod : pods) {
       if (!manifests.service.is_null()) {
         Json service = companion(manifests.service, "v1", "Service", pod);
-        service["spec"]["selector"] = {{pod_label, text(pod, {"metadata", "labels", pod_label})}};
+        service["spec"]["selector"] = {{pod_label, text_of(pod, "metadata", "labels", pod_label)}};
         calls.push_back({"POST", api_.path("v1", "services"), std::move(service)});
       }
       if (!manifests.ingress.is_null()) {
         const Json ingress = companion(manifests.ingress, "networking.k8s.io/v1", "Ingress", pod);
-        calls.push_back({"POST", api_.path(text(ingress, {"apiVersion"}), "ingresses"), ingress});
+        calls.push_back({"POST", api_.path(text_of(ingress, "apiVersion"), "ingresses"), ingress});
       }
     }
     const std::vector<Reply> replies = api_.send_all(calls);

@@ -30,7 +30,7 @@ std::optional<double> quantity(const Json& value) {
 sdk::Resources container_resources(const Json& container) {
   sdk::Resources resources;
   for (const char* section : {"limits", "requests"}) {
-    for (const auto& [key, value] : field(container, {"resources", section}).items()) {
+    for (const auto& [key, value] : field(container, "resources", section).items()) {
       const char* name = key == "cpu"              ? "CPU"
                          : key == "memory"         ? "memory"
                          : key == "google.com/tpu" ? "TPU"
@@ -44,17 +44,17 @@ sdk::Resources container_resources(const Json& container) {
 }
 
 sdk::Resources group_resources(const Json& group) {
-  sdk::Resources resources = container_resources(main_container(field(group, {"template"})));
+  sdk::Resources resources = container_resources(main_container(field(group, "template")));
   const auto set = [&](const std::string& name, const Json& value) {
     if (const auto amount = quantity(value)) resources[name] = std::ceil(*amount);
   };
-  const Json& parameters = field(group, {"rayStartParams"});
-  set("CPU", field(parameters, {"num-cpus"}));
-  set("GPU", field(parameters, {"num-gpus"}));
-  set("memory", field(parameters, {"memory"}));
+  const Json& parameters = field(group, "rayStartParams");
+  set("CPU", field(parameters, "num-cpus"));
+  set("GPU", field(parameters, "num-gpus"));
+  set("memory", field(parameters, "memory"));
 
-  Json custom = field(group, {"resources"});
-  if (std::string quoted = text(parameters, {"resources"}); custom.empty() && quoted.size() > 2) {
+  Json custom = field(group, "resources");
+  if (std::string quoted = text_of(parameters, "resources"); custom.empty() && quoted.size() > 2) {
     std::erase(quoted, '\\');  // It is JSON that has been quoted for a shell.
     custom = Json::parse(quoted.substr(1, quoted.size() - 2), nullptr, false);
   }

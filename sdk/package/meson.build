@@ -39,7 +39,7 @@ install_subdir('../include/clusterhost', install_dir: 'include')
 # What the tutorial needs, for an author who has no source tree.
 doc_dir = 'share/doc/clusterhost'
 install_subdir('../../docs', install_dir: doc_dir)
-foreach example : ['c-provider', 'rest-pool']
+foreach example : ['c-provider', 'rest-pool', 'sandbox']
   install_subdir(
     '../../examples' / example,
     install_dir: doc_dir / 'examples',

@@ -33,6 +33,7 @@ class User:
             "AWS_EC2_METADATA_DISABLED": "true",
             "GCE_METADATA_HOST": "127.0.0.1:9",
             "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
+            "TSAN_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_STATUS}",
             "UBSAN_OPTIONS": f"halt_on_error=1:print_stacktrace=1:exitcode={SANITIZER_STATUS}",
         }
 

@@ -7,6 +7,7 @@ starter_source = configure_file(
   output: 'starter.cpp',
   configuration: {'NAME': 'starter'},
 )
+shared_module('abi-1.0', '../frozen/abi-1.0/provider.c', name_prefix: '', include_directories: '../frozen/abi-1.0')
 foreach name, parts : {
   'starter': [starter_source, sdk_dep],
   'mock': [['flaws.cpp', 'mock.cpp'], sdk_dep],

@@ -1,5 +1,5 @@
-// simulation FIRST LAST   plays those seeds, and prints each that breaks a promise
-// simulation SEED         tells the story of one
+// simulation [--first] FROM TO   plays those seeds, and prints each or the first that fails
+// simulation SEED                tells the story of one
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -10,7 +10,8 @@
 int main(int argc, char** argv) {
   using namespace clusterhost;
   if (argc < 2) return 2;
-  const auto first = std::stoull(argv[1]);
+  const bool stops_at_first = std::string_view(argv[1]) == "--first";
+  const auto first = std::stoull(argv[stops_at_first ? 2 : 1]);
   const auto last = std::stoull(argv[argc - 1]);
   log::configure({.verbose = argc == 2});
   if (argc > 2) dup2(Fd(open("/dev/null", O_WRONLY)).get(), STDERR_FILENO);
@@ -18,7 +19,7 @@ int main(int argc, char** argv) {
   const TempDir dir("/dev/shm");
   int failures = 0;
   auto seed = first;
-  for (; seed <= last && failures < 20; ++seed) {
+  for (; seed <= last && failures < (stops_at_first ? 1 : 20); ++seed) {
     const std::string verdict = simulation::play(seed, dir.path() / "state");
     if (verdict.empty()) continue;
     fmt::print("seed {}: {}\n", seed, verdict);

@@ -7,7 +7,6 @@ test(
     'k8s_test.cpp',
     '../../../plugins/k8s/pod.cpp',
     '../../../plugins/k8s/resources.cpp',
-    include_directories: '../../../plugins',
-    dependencies: [catch_dep, sdk_types_dep],
+    dependencies: [catch_dep, common_dep],
   ),
 )

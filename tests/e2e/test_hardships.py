@@ -1,0 +1,158 @@
+"""Full disks, cut networks, kills at random moments, and what must stay secret."""
+import os
+import random
+import stat
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from beds import require_root, wait_until
+from beds.bare import add_script
+from beds.clusters import Queue, static_cluster
+from beds.fleet import ip
+
+
+@contextmanager
+def full_disk(path):
+    require_root()
+    path.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", path], check=True)
+    try:
+        (path / "filler").write_bytes(b"x" * 4096)
+        yield
+    finally:
+        subprocess.run(["umount", "-l", path], check=True)
+
+
+def test_with_a_full_disk_nothing_is_launched_unrecorded_and_down_still_works(sandbox):
+    state = sandbox.user.home / ".local/state"
+    with full_disk(state):
+        assert "No space left on device" in sandbox.up(status=1).stderr
+        assert sandbox.nodes() == []
+    sandbox.up()
+    with full_disk(state):
+        sandbox.down()
+        assert sandbox.nodes() == []
+
+
+def test_a_result_that_cannot_be_written_is_no_success(sandbox):
+    with open("/dev/full", "w") as full:
+        assert sandbox.start("status", "--json", stdout=full).wait() == 1
+
+
+def test_a_nodes_full_disk_fails_up_and_the_next_up_mends_it(fleet, user):
+    host = fleet.add()
+    user.write("x" * 100_000, "data/big")
+    cluster = static_cluster(user, [host])
+    cluster.config["file_mounts"] = {"~/data": "./data"}
+    host.run("mkdir data && mount -t tmpfs -o size=4k tmpfs data")
+    assert "No space left on device" in cluster.up(status=1).stderr
+    assert cluster.ids(status="up-to-date") == []
+    host.run("umount data")
+    cluster.up()
+    assert (host.home / "data/big").stat().st_size == 100_000
+
+
+@pytest.mark.parametrize("during", ["command", "transfer"])
+def test_a_cut_network_is_a_failure_and_up_resumes(fleet, user, during):
+    head, worker = hosts = fleet.add_many(2)
+    cluster = static_cluster(user, hosts, ssh_connect_timeout_s=1)
+    cluster.config["worker_setup_commands"] = [cluster.held("setup")]
+    if during == "transfer":
+        user.write("", "data/big").write_bytes(random.Random(1).randbytes(3_000_000))
+        cluster.config["file_mounts"] = {"~/data": "./data"}
+        add_script(worker.home / "slow", 'exec ~/rsync --bwlimit=100 "$@"')
+        worker.run("cp /usr/bin/rsync . && mount --bind slow /usr/bin/rsync")
+    up = cluster.start("up", "-y")
+    if during == "transfer":
+        wait_until(lambda: list(worker.home.glob("data/.big.*")), "the transfer")
+    else:
+        cluster.await_mark("setup")
+    ip(f"link set {worker.link} down")
+    error = up.communicate()[1]
+    assert up.returncode == 1 and worker.address in error.splitlines()[-2], error
+
+    ip(f"link set {worker.link} up")
+    worker.run("umount -l /usr/bin/rsync 2>/dev/null", check=False)
+    assert cluster.ids(status="up-to-date") == [head.address]
+    cluster.release()
+    cluster.up()
+    assert cluster.ran()[worker.address][-2:] == ["setup", "start"]
+    if during == "transfer":
+        assert (worker.home / "data/big").read_bytes() == (user.cwd / "data/big").read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_kill_9_at_random_moments_on_ssh_hosts(fleet, user, seed):
+    hosts, chance = fleet.add_many(3), random.Random(seed)
+    cluster = static_cluster(user, hosts)
+    cluster.config["worker_start_commands"] = ["setsid sleep 300 &"]
+    began = time.monotonic()
+    cluster.up()
+    span = time.monotonic() - began
+    for _ in range(8):
+        client = cluster.start(chance.choice(["up", "down"]), "-y")
+        time.sleep(chance.uniform(0, span))
+        client.kill()
+        client.wait()
+    cluster.up()
+    assert cluster.ids(status="up-to-date") == [host.address for host in hosts]
+    cluster.down()
+    assert cluster.nodes() == []
+    assert not any("sleep 300" in host.processes().values() for host in hosts)
+
+
+def test_every_file_of_local_state_may_be_damaged(fleet, user):
+    cluster = static_cluster(user, fleet.add_many(2))
+    user.write("a", "code/a.py")
+    cluster.config["file_mounts"] = {"~/code": "./code"}
+    cluster.up()
+    files = [path for path in user.home.rglob("*") if path.is_file()]
+    assert files
+    for path in files:
+        path.write_bytes(b"\xff{\0")
+    assert cluster.plan() == []
+    cluster.down()
+
+
+def test_secrets_reach_no_log_no_process_list_and_no_file_that_others_can_read(fleet, user):
+    head, worker = hosts = fleet.add_many(2)
+    secret = user.env["POOL_TOKEN"] = "hush-" + os.urandom(8).hex()
+    cluster = static_cluster(user, hosts)
+    cluster.config.update(head_node_type="boss", max_workers=1)
+    Queue(cluster)
+    cluster.config["available_node_types"] = {
+        "boss": {"node_config": {"api_key": secret}}, "cpu": {"min_workers": 0}}
+    cluster.config["provider"]["password"] = secret
+    cluster.config["autoscaler"]["copy_credentials"] = ["POOL_TOKEN"]
+
+    up, seen = cluster.start("up", "-y", "-v", stderr=subprocess.STDOUT), ""
+    while up.poll() is None:
+        seen += subprocess.check_output(["ps", "-ewwo", "args"], text=True, errors="replace")
+    assert up.returncode == 0 and "clusterhost" in seen
+    cluster.config["available_node_types"]["boss"]["node_config"]["api_key"] += "2"
+    for command in (["plan"], ["status"], ["logs"], ["monitor", "--no-follow"],
+                    ["validate", "--json"]):
+        done = cluster.run(*command, "-v")
+        seen += done.stdout + done.stderr
+    assert secret not in seen + up.stdout.read()
+
+    holders = [path for home in (user.home, head.home) for path in home.rglob("*")
+               if path.is_file() and secret.encode() in path.read_bytes()]
+    assert holders
+    for path in holders:
+        shut = [not part.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+                for part in (path, *path.parents) if head.home in part.parents]
+        assert any(shut), path
+
+
+def test_a_node_cannot_forge_our_lines(sandbox):
+    forged = "worker n1: ready"
+    sandbox.config["head_setup_commands"] = [
+        f"printf 'clusterhost-ends\\n\\r\\033[2K{forged}\\n{forged}\\n'; exit 1"]
+    done = sandbox.up("-v", status=1)
+    said = done.stderr + sandbox.run("logs").stdout
+    assert forged in said and "\033" not in said
+    assert not any(line.startswith(forged) for line in said.splitlines())

@@ -1,0 +1,86 @@
+// The parsers that we wrote, for libFuzzer. FUZZ_TARGET chooses one. A refusal is fine; a crash, a
+// hang or another kind of exception is not.
+#include <sys/mman.h>
+
+#include <clusterhost/wire.hpp>
+
+#include "cluster/plan.hpp"
+#include "config/cluster_file.hpp"
+#include "config/writer.hpp"
+#include "plugin/client.hpp"
+#include "scale/decision.hpp"
+#include "support/json.hpp"
+
+using namespace clusterhost;
+
+namespace {
+
+void cluster_file(std::string_view text) {
+  const ClusterFile file = parse_cluster_file(text, "/nowhere/fuzz.yaml");
+  for (const auto& diagnostic : file.diagnostics) file.describe(diagnostic);
+  if (!file.ok()) return;
+  // The head reads what the client writes.
+  const ClusterFile again =
+      parse_cluster_file(write_cluster_file(file.resolved, file.spec.mounts), "/nowhere/fuzz.yaml");
+  if (!again.ok()) throw std::logic_error(again.describe(again.diagnostics.front()));
+  if (again.spec.provider != file.spec.provider) throw std::logic_error("the provider changed");
+}
+
+void manifest(std::string_view bytes) {
+  const Fd file(memfd_create("plugin", 0));
+  write_all(file.get(), bytes);
+  const Manifest read = read_manifest(fmt::format("/proc/self/fd/{}", file.get()));
+  satisfies(read.version, ">=1.2, <2");
+}
+
+void reply(std::string_view text) {
+  const Json given = parse_object(text, "the reply");
+  const sdk::Description all{
+      {.find = true, .connect = true, .machine_types = true, .desired_state = true}};
+  ProviderClient provider({}, {}, {}, [&](const std::string& method, const Json&) {
+    return method == "describe" ? Json(all) : given;
+  });
+  static const ClusterFile file = parse_cluster_file("provider: {type: fuzz}", "fuzz.yaml");
+  const std::function<void()> calls[] = {[&] { provider.launch({}); },
+                                         [&] { provider.find({"a"}); },
+                                         [&] { provider.connect({{.id = "a"}}); },
+                                         [&] { provider.machine_types({}); },
+                                         [&] { provider.node_types(); },
+                                         [&] {
+                                           std::vector<ObservedNode> observed;
+                                           for (auto& node : provider.list({}))
+                                             observed.push_back({node});
+                                           make_plan({file.spec}, observed);
+                                         }};
+  for (const auto& call : calls) {
+    try {
+      call();
+    } catch (const Error&) {
+      // The next may take it.
+    }
+  }
+}
+
+void demand(std::string_view text) {
+  const scale::Situation situation{
+      .offers = {{"cpu", {.hosts = {{{"CPU", 4}}}, .most = 9}},
+                 {"gpu", {.hosts = {{{"CPU", 8}, {"GPU", 1}}}, .most = 9}}},
+      .max_workers = 12};
+  scale::describe(decide(situation, scale::parse_command_load(text)).infeasible);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  static const auto target = std::map<std::string, void (*)(std::string_view)>{
+      {"cluster-file", cluster_file},
+      {"manifest", manifest},
+      {"reply", reply},
+      {"demand", demand}}.at(std::getenv("FUZZ_TARGET"));
+  try {
+    target({data, size});
+  } catch (const Error&) {
+    // Refused, with a message.
+  }
+  return 0;
+}

@@ -1,0 +1,63 @@
+#!/bin/bash
+# Installs the packages as a stranger would, in namespaces with no network and no source tree.
+#
+#   tests/packages.sh TARBALL DEB
+set -euo pipefail
+if [[ ${1:-} != --inside ]]; then
+  exec unshare --mount --net --pid --fork --mount-proc "$0" --inside "$@"
+fi
+
+HOME=$(mktemp -d /var/tmp/clusterhost-packages-XXXXXX)
+trap 'cd /; umount -l "$HOME"; rmdir "$HOME"' EXIT
+mount -t tmpfs tmpfs "$HOME"
+cp "$2" "$HOME/package.tar.gz"
+cp "$3" "$HOME/package.deb"
+source_tree=$(realpath "$(dirname "$0")/..")
+cd "$HOME"
+mount -t tmpfs tmpfs "$source_tree"
+unset "${!XDG_@}" "${!CLUSTERHOST_@}"
+
+# try PREFIX: the example cluster, a job, and a provider that is built with the SDK.
+try() (
+  cd "$(mktemp -d -p "$HOME")"
+  cp -r "$1"/share/doc/clusterhost/examples/sandbox/. .
+  for type in aws gcp kubernetes local; do clusterhost plugin list | grep -w $type >/dev/null; done
+  clusterhost up -y cluster.yaml
+  [[ $(clusterhost exec -A cluster.yaml cat role | grep -c worker) == 2 ]]
+  clusterhost down -y cluster.yaml
+  [[ $(clusterhost jobs launch -y cluster.yaml -- echo ran) == *ran ]]
+  clusterhost controller down -y
+
+  clusterhost plugin new rack
+  cd rack
+  PKG_CONFIG_PATH=$1/lib/pkgconfig meson setup build --buildtype plain >/dev/null
+  meson compile -C build >/dev/null
+  clusterhost plugin check -y build/rack.so cluster.yaml | tail -n 1
+)
+
+echo "== The tarball, moved, and reached through a link"
+mkdir 'some where' bin
+tar -C 'some where' --strip-components=1 -xf package.tar.gz
+ln -s "$HOME/some where/bin/clusterhost" bin
+PATH=$HOME/bin:$PATH try "$HOME/some where"
+
+echo "== The tarball, in a root with nothing else but BusyBox"
+mkdir -p empty/{bin,opt,proc,dev}
+cp "$(command -v busybox)" empty/bin/sh
+ln -s sh empty/bin/readlink
+mount --bind 'some where' empty/opt
+mount -t proc proc empty/proc
+mount --rbind /dev empty/dev
+for plugin in aws gcp k8s local; do
+  chroot empty /opt/bin/clusterhost plugin info $plugin | grep -w validate >/dev/null
+done
+
+echo "== The .deb"
+for dir in /usr /var/lib/dpkg /var/log /var/cache; do
+  mkdir -p "changes$dir"/{upper,work}
+  mount -t overlay overlay -o "lowerdir=$dir,upperdir=changes$dir/upper,workdir=changes$dir/work" $dir
+done
+dpkg --no-triggers -i package.deb >/dev/null
+[[ $(command -v clusterhost) == /usr/bin/clusterhost && -s /usr/share/man/man1/clusterhost.1.gz ]]
+try /usr
+echo "Both packages work."

@@ -1,0 +1,1 @@
+executable('decide', 'decide.cpp', dependencies: host_dep)

@@ -1,0 +1,1 @@
+test('cluster', executable('cluster-test', 'plan_test.cpp', dependencies: [catch_dep, host_dep]))
