@@ -287,7 +287,7 @@ Failure Response::failure(std::string message) const {
 
 struct Client::Pool {
   const Context& context;
-  Owned<CURLM, curl_multi_cleanup> connections;
+  std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> connections{nullptr, curl_multi_cleanup};
 
   /// Made on first use, so that offline calls do not pay for starting TLS.
   CURLM* multi() {

@@ -16,13 +16,20 @@ const sdk::Tags tags{{"ray-cluster-name", "Team A/ß"}, {"ray-node-type", "head"
 TEST_CASE("Kubernetes labels and annotations, format 1") {
   Json pod;
   k8s::write_tags(pod, tags);
-  CHECK(pod.dump() == R"(K8S)");
+  CHECK(pod["metadata"]["labels"] ==
+        Json{{"ray-cluster-name", "sha256-95023dd7856132b01693d1905d6854ef"},
+             {"ray-node-type", "head"}});
+  CHECK(pod["metadata"]["annotations"] ==
+        Json{{"v1.tag.clusterhost/ray-cluster-name", "ray-cluster-name=Team A/ß"},
+             {"v1.tag.clusterhost/ray-node-type", "ray-node-type=head"}});
   CHECK(k8s::read_tags(pod) == tags);
 }
 
 TEST_CASE("GCP labels, format 1") {
   Json labels = Json::object();
-  GCPWRITE
-  CHECK(labels.dump() == R"(GCP)");
+  gcp::write_tags(labels, tags);
+  CHECK(labels == Json{{"ray-cluster-name", "team-a--6fefcda14afbe8a5"},
+                       {"ray-cluster-name--0", "5465616d20412fc39f"},
+                       {"ray-node-type", "head"}});
   CHECK(gcp::read_tags(labels) == tags);
 }

@@ -1,12 +1,16 @@
 test('sdk', executable('sdk-test', 'batching_test.cpp', dependencies: [catch_dep, sdk_types_dep]))
 
 test(
-  'k8s',
+  'plugins',
   executable(
-    'k8s-test',
+    'plugins-test',
     'k8s_test.cpp',
+    'labels_test.cpp',
+    '../../../plugins/gcp/labels.cpp',
+    '../../../plugins/k8s/labels.cpp',
     '../../../plugins/k8s/pod.cpp',
     '../../../plugins/k8s/resources.cpp',
     dependencies: [catch_dep, common_dep],
+    include_directories: '../../../plugins',
   ),
 )
