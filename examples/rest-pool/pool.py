@@ -25,11 +25,16 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import IPv4Address
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
+
+Json = dict[str, Any]
+Labels = dict[str, str]
 
 SIZES = ["small", "large"]
 PAGE_SIZE = 2  # Small, so that a provider that forgets to page is soon found out.
@@ -41,7 +46,7 @@ class Refusal(Exception):
 
 
 class Machine:
-    def __init__(self, number, size, labels, directory):
+    def __init__(self, number: int, size: str, labels: Labels, directory: Path):
         self.id = f"m-{number:06}"
         self.size, self.labels = size, dict(labels)
         self.address = str(IPv4Address("127.80.0.0") + number)
@@ -52,21 +57,21 @@ class Machine:
         # child and does not enforce.
         self.mark = 2**61 + secrets.randbits(60)
 
-    def describe(self):
+    def describe(self) -> Json:
         return {
             "id": self.id, "size": self.size, "address": self.address, "labels": self.labels,
             "status": "ready" if time.monotonic() >= self.ready_at else "booting",
             "shell": ["prlimit", f"--locks={self.mark}:", "env", f"HOME={self.home}"],
         }
 
-    def processes(self):
+    def processes(self) -> Iterator[int]:
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError):
                 if f" {self.mark} " in Path("/proc", pid, "limits").read_text():
                     yield int(pid)
 
-    def destroy(self):
-        killed = set()
+    def destroy(self) -> None:
+        killed: set[int] = set()
         while fresh := set(self.processes()) - killed:
             for pid in fresh:
                 with suppress(OSError):
@@ -76,19 +81,21 @@ class Machine:
 
 
 class Pool:
-    def __init__(self, capacity, directory):
+    def __init__(self, capacity: int, directory: Path):
         self.capacity, self.directory = capacity, directory
-        self.machines, self.orders, self.made = {}, {}, 0
+        self.machines: dict[str, Machine] = {}
+        self.orders: dict[str, list[Machine]] = {}
+        self.made = 0
         self.lock = threading.Lock()
 
-    def list(self, labels, after):
+    def page(self, labels: list[str], after: str) -> Json:
         wanted = dict(label.split("=", 1) for label in labels)
         found = [machine.describe() for machine in self.machines.values()
                  if machine.id > after and wanted.items() <= machine.labels.items()]
         page = found[:PAGE_SIZE]
         return {"machines": page, "next": page[-1]["id"] if len(found) > PAGE_SIZE else None}
 
-    def create(self, key, count, size, labels):
+    def create(self, key: str, count: int, size: str, labels: Labels) -> Json:
         if key not in self.orders:
             if size not in SIZES:
                 raise Refusal(400, f"there is no size {size!r}; we have {' and '.join(SIZES)}")
@@ -98,30 +105,31 @@ class Pool:
             self.orders[key] = [self.add(size, labels) for _ in range(min(count, free))]
         return {"machines": [machine.describe() for machine in self.orders[key]]}
 
-    def add(self, size, labels):
+    def add(self, size: str, labels: Labels) -> Machine:
         self.made += 1
         machine = Machine(self.made, size, labels, self.directory)
         self.machines[machine.id] = machine
         return machine
 
-    def find(self, machine_id):
+    def find(self, machine_id: str) -> Machine:
         if machine_id not in self.machines:
             raise Refusal(404, f"there is no machine {machine_id}")
         return self.machines[machine_id]
 
 
 class Handler(BaseHTTPRequestHandler):
+    server: "Server"
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def route(self, pool, body):
+    def route(self, pool: Pool, body: Json) -> Json:
         if not hmac.compare_digest(self.headers.get("Authorization", ""), self.server.credential):
             raise Refusal(401, "the token is wrong")
         url = urlsplit(self.path)
         query = parse_qs(url.query)
         match self.command, url.path.strip("/").split("/"):
             case "GET", ["machines"]:
-                return pool.list(query.get("label", []), query.get("after", [""])[0])
+                return pool.page(query.get("label", []), query.get("after", [""])[0])
             case "POST", ["machines"]:
                 key = self.headers.get("Idempotency-Key") or secrets.token_hex()
                 return pool.create(key, body["count"], body["size"], body["labels"])
@@ -134,7 +142,7 @@ class Handler(BaseHTTPRequestHandler):
                 return {}
         raise Refusal(400, f"the pool does not understand {self.command} {url.path}")
 
-    def serve(self):
+    def serve(self) -> None:
         try:
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
             with self.server.pool.lock:
@@ -145,26 +153,28 @@ class Handler(BaseHTTPRequestHandler):
             status, text = 400, json.dumps({"error": f"the request is malformed: {error!r}"})
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", len(text))
+        self.send_header("Content-Length", str(len(text)))
         self.end_headers()
         self.wfile.write(text.encode())
 
     do_GET = do_POST = do_PATCH = do_DELETE = serve
 
-    def log_message(self, *args):
+    def log_message(self, *args: Any) -> None:
         """`clusterhost -v` shows the requests."""
 
 
 class Server(ThreadingHTTPServer):
+    credential: str
+    pool: Pool
     request_queue_size = 64
 
-    def handle_error(self, request, client_address):
+    def handle_error(self, request: Any, client_address: Any) -> None:
         # A client hangs up when its call is cancelled.
         if not isinstance(sys.exc_info()[1], ConnectionError):
             super().handle_error(request, client_address)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--port", type=int, default=8750, help="0 picks a free one")

@@ -48,8 +48,8 @@ class Policy {
 void allow_managing(Policy& policy, const std::string& prefix) {
   const std::string names = literal(prefix, "$*?") + "*";
   policy.allow_instances("StringLike", names);
-  policy.allow({"ec2:DeleteKeyPair", "ec2:DeleteSecurityGroup"},
-               "*", {{"StringLike", {{"aws:ResourceTag/ray-cluster-name", names}}}});
+  policy.allow({"ec2:DeleteKeyPair", "ec2:DeleteSecurityGroup"}, "*",
+               {{"StringLike", {{"aws:ResourceTag/ray-cluster-name", names}}}});
   const std::string roles = "clusterhost-" + name_stem(prefix) + "*";
   policy.allow(
       {"iam:DeleteInstanceProfile", "iam:DeleteRole", "iam:DeleteRolePolicy", "iam:GetRole",

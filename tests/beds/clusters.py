@@ -124,7 +124,8 @@ class Queue:
 
     def set(self, count=0, idle=(), idle_seconds=90, **resources):
         demand = [{"resources": resources, "count": count}] if count else []
-        self.write(json.dumps({"demand": demand, "idle_seconds": dict.fromkeys(idle, idle_seconds)}))
+        seconds = dict.fromkeys(idle, idle_seconds)
+        self.write(json.dumps({"demand": demand, "idle_seconds": seconds}))
 
     def write(self, text):
         draft = self.path.with_suffix(".new")

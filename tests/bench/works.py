@@ -211,4 +211,5 @@ def autoscaler(scene):
     ours, theirs = ([answer["seconds"] for answer in decide(situations)]
                     for decide in (deciders.ours, deciders.rays))
     scene.limit("One decision, 10,000 bundles on 1,000 nodes", [s * 1000 for s in ours], " ms", 50)
-    scene.compare("The same; Ray's scheduler", iter(ours).__next__, iter(theirs).__next__, 1, runs=3)
+    scene.compare("The same; Ray's scheduler", iter(ours).__next__, iter(theirs).__next__, 1,
+                  runs=3)

@@ -158,7 +158,8 @@ def test_autostop_waits_for_work_and_for_users(sandbox, queue):
     sandbox.up()
 
     def await_reason(reason):
-        wait_until(lambda: reason in (sandbox.autoscaler().get("autostop") or ""), reason, every=0.3)
+        wait_until(lambda: reason in (sandbox.autoscaler().get("autostop") or ""), reason,
+                   every=0.3)
 
     await_reason("a worker is busy")
     user = sandbox.start("exec", sandbox.held("user"))

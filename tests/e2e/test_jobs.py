@@ -63,7 +63,8 @@ def test_ctrl_c_detaches_and_cancel_ends_it(jobs):
     assert [client.stdout.readline() for _ in range(2)] == ["1\n", "began\n"]
     client.send_signal(signal.SIGINT)
     assert client.wait() == 130 and jobs.job(1)["state"] == "running"
-    assert "job 1 (cluster) is running" in jobs.user.run("controller", "down", "-y", status=1).stderr
+    refusal = jobs.user.run("controller", "down", "-y", status=1).stderr
+    assert "job 1 (cluster) is running" in refusal
 
     jobs.user.run("jobs", "cancel", 1)
     assert jobs.job(1)["state"] == "cancelled" and jobs.machines() == []

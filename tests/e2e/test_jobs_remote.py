@@ -61,7 +61,8 @@ def test_on_static_hosts_a_broken_connection_is_no_preemption(fleet, user):
     controller.reboot()
     jobs.release()
     assert jobs.await_state(id, "succeeded")["recoveries"] == 0
-    assert jobs.logs(id) == f"{machine.name}\n" and jobs.ran() == {machine.address: ["start", "job"]}
+    assert jobs.logs(id) == f"{machine.name}\n"
+    assert jobs.ran() == {machine.address: ["start", "job"]}
 
     user.run("controller", "down", "-y")
     assert (machine.home / ".ssh/authorized_keys").read_text().split() == fleet.public_key.split()

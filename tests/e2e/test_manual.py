@@ -35,7 +35,8 @@ def test_the_man_page_has_every_command_and_flag(user):
     assert shown.stderr == "" and "__controller" not in shown.stdout
     assert len(commands(user)) > 25
     for command in commands(user):
-        flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", user.run(*command.split(), "-h").stdout, re.M)
+        usage = user.run(*command.split(), "-h").stdout
+        flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", usage, re.M)
         assert [word for word in [command, *flags] if word not in shown.stdout] == []
 
 
