@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -16,7 +17,7 @@ using Cause = ConnectionError::Cause;
 
 constexpr std::size_t most_unsent = 256 * 1024;
 
-/// libssh2's defaults include RC4, 3DES, MD5 and 1024-bit groups. It skips names that it lacks.
+/// libssh2's defaults include RC4, 3DES, MD5 and 1024-bit groups.
 constexpr const char* key_exchanges =
     "curve25519-sha256,curve25519-sha256@libssh.org,ecdh-sha2-nistp256,ecdh-sha2-nistp384,"
     "diffie-hellman-group16-sha512,diffie-hellman-group14-sha256,ext-info-c,"
@@ -178,16 +179,23 @@ class Libssh2 final : public Transport {
                     host_, link_.fault()));
   }
 
+  /// Leaves out the names that libssh2 lacks, since 1.10 drops them with an overlapping memcpy.
+  void prefer(int method, const std::string& names) {
+    const char** known = nullptr;
+    const int count = libssh2_session_supported_algs(session(), method, &known);
+    require(count);
+    Strings wanted = split(names, ',');
+    std::erase_if(wanted,
+                  [&](const auto& name) { return !std::count(known, known + count, name); });
+    libssh2_free(session(), known);
+    require(libssh2_session_method_pref(session(), method, join(wanted, ",").c_str()));
+  }
+
   void shake_hands(HostKeys& keys) {
-    libssh2_session_method_pref(session(), LIBSSH2_METHOD_KEX, key_exchanges);
-    libssh2_session_method_pref(session(), LIBSSH2_METHOD_HOSTKEY,
-                                host_key_algorithms(keys).c_str());
-    for (const int way : {LIBSSH2_METHOD_CRYPT_CS, LIBSSH2_METHOD_CRYPT_SC}) {
-      libssh2_session_method_pref(session(), way, ciphers);
-    }
-    for (const int way : {LIBSSH2_METHOD_MAC_CS, LIBSSH2_METHOD_MAC_SC}) {
-      libssh2_session_method_pref(session(), way, macs);
-    }
+    prefer(LIBSSH2_METHOD_KEX, key_exchanges);
+    prefer(LIBSSH2_METHOD_HOSTKEY, host_key_algorithms(keys));
+    for (const int way : {LIBSSH2_METHOD_CRYPT_CS, LIBSSH2_METHOD_CRYPT_SC}) prefer(way, ciphers);
+    for (const int way : {LIBSSH2_METHOD_MAC_CS, LIBSSH2_METHOD_MAC_SC}) prefer(way, macs);
     require(await([&] { return libssh2_session_handshake(session(), link_.fd()); }));
     std::size_t size = 0;
     const char* key = libssh2_session_hostkey(session(), &size, nullptr);

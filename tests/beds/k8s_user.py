@@ -22,6 +22,7 @@ def pod_cluster(space, workers=0, head=None, worker=None, provider=(), **keys):
     return {
         "cluster_name": "finch",
         "max_workers": 3,
+        "autoscaler": {"enabled": False},
         "provider": {"type": "kubernetes", "namespace": space.name, **dict(provider)},
         "head_node_type": "lead",
         "available_node_types": {

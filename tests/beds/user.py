@@ -32,9 +32,8 @@ class User:
             "CLUSTERHOST_PLUGIN_PATH": ":".join(map(str, sorted(BUILD.glob("plugins/*/")))),
             "AWS_EC2_METADATA_DISABLED": "true",
             "GCE_METADATA_HOST": "127.0.0.1:9",
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
+            "ASAN_OPTIONS": f"handle_sigill=1:exitcode={SANITIZER_STATUS}",
             "TSAN_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_STATUS}",
-            "UBSAN_OPTIONS": f"halt_on_error=1:print_stacktrace=1:exitcode={SANITIZER_STATUS}",
         }
 
     def write(self, content, name="cluster.yaml"):

@@ -349,7 +349,7 @@ def test_the_service_account_of_a_pod(space, user):
     )
     head["spec"]["serviceAccountName"] = "launcher"
     head["spec"]["volumes"] = [{"name": n, "hostPath": {"path": p}} for n, p in mounts.items()]
-    spec = pod_cluster(space, 1, head=head, provider={"context": "bed"})
+    spec = pod_cluster(space, 1, head=head, provider={"context": "bed"}, autoscaler={"enabled": True})
     file = user.write(spec)
     up(user, file)
     head, (worker,) = by_kind(user, file)
@@ -363,6 +363,10 @@ def test_the_service_account_of_a_pod(space, user):
     done = from_head(spec)
     assert done.stdout == worker["id"] + "\n", done.stderr
     assert "no kubeconfig" in from_head({**spec, "cluster_name": "elsewhere"}).stderr
+
+    space.kubectl("delete", "pod", worker["id"], "--grace-period=1")
+    wait_until(lambda: [node["status"] for node in by_kind(user, file)[1]] == ["up-to-date"],
+               "the head's autoscaler to replace the worker", every=1)
 
 
 def test_pods_pass_plugin_check(space, user):
