@@ -10,8 +10,9 @@ import pytest
 
 from beds import require_root, wait_until
 from beds.bare import add_script
-from beds.clusters import Queue, static_cluster
-from beds.fleet import ip
+from beds.clusters import Queue, sandbox_cluster, static_cluster
+from beds.fleet import ip, make_key
+from beds.remote import refusal
 
 
 @contextmanager
@@ -156,3 +157,54 @@ def test_a_node_cannot_forge_our_lines(sandbox):
     said = done.stderr + sandbox.run("logs").stdout
     assert forged in said and "\033" not in said
     assert not any(line.startswith(forged) for line in said.splitlines())
+
+
+def test_a_stopped_node_survives_a_start_that_fails(user, service):
+    def becomes(state):
+        def change(request):
+            for id in request["ids"]:
+                service.nodes[id]["state"] = state
+            return {"failures": {}}
+        return change
+
+    service.can.update(stop=True, keep_stopped=True)
+    service.stop, service.start = becomes("stopped"), becomes("running")
+    cluster = sandbox_cluster(user)
+    cluster.config["provider"] = service.provider
+    cluster.up()
+    head, workers = cluster.head(), service.workers()
+    cluster.down()
+
+    service.faults["start"] = lambda _: refusal("capacity", "no room in the zone", max_tries=1)
+    assert "no room in the zone" in cluster.up(status=1).stderr
+    assert sorted(service.nodes) == sorted([head, *workers])
+
+    # A new head is lost after the workers were started, and the run takes back its launches.
+    def start_and_lose_the_head(request):
+        for node in service.nodes.values():
+            if node["id"] not in workers:
+                node["state"] = "failed"
+
+    del service.nodes[head]
+    service.faults["start"] = start_and_lose_the_head
+    service.boot = lambda node, _: node.update(state="pending")
+    cluster.up(status=1)
+    assert service.called("start")[-1]["ids"] and sorted(service.nodes) == workers
+
+
+def test_a_host_key_belongs_to_the_node_and_not_to_its_address(user, make_user, service, fleet):
+    host = fleet.add()
+    service.can, service.boot = {}, lambda node, _: node.update(internal_ip=host.address)
+    cluster = static_cluster(user, [host])
+    cluster.config.update(provider=service.provider, max_workers=0)
+    cluster.up()
+
+    make_key(host.dir / "host_key")
+    host.reboot()
+    stranger = make_user()
+    service.install(stranger)
+    for client in (user, stranger):
+        assert "has changed" in client.run("exec", cluster.file, "true", status=1).stderr
+    cluster.down()
+    cluster.up()
+    stranger.run("exec", cluster.file, "true")

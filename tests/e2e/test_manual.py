@@ -106,3 +106,16 @@ def test_no_color(user):
     assert "\033[" in said()
     user.env["NO_COLOR"] = "1"
     assert "\033[" not in said()
+
+
+def test_the_manuals_links_and_the_tests_that_it_names_exist():
+    tests = "".join(path.read_text() for path in SOURCE.glob("tests/e2e/*.py"))
+    for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]:
+        for name in re.findall(r"`(test_\w+)`", page.read_text()):
+            assert f"def {name}(" in tests
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), page
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page
