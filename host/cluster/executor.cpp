@@ -65,7 +65,10 @@ void Executor::approve(const Plan& plan) {
 void Executor::converge() {
   if (!goal_.workers_only) launcher_.prepare(false);
   while (!round()) pause(10s);
-  if (lock_) cluster_.share_host_keys();
+  if (lock_) {
+    cluster_.share_host_keys();
+    if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
+  }
   report();
 }
 
@@ -348,11 +351,10 @@ void Executor::report() {
 
   for (const auto& [instance, known] : observer_.all()) {
     const Node& node = known.node;
-    if (known.failure) failed.push_back(node.id);
-    if (node.state != State::unreachable) continue;
-    log::warning("{} is unreachable: {}", label_of(node), node.reason);
+    const bool is_unreachable = node.state == State::unreachable;
+    if (is_unreachable) log::warning("{} is unreachable: {}", label_of(node), node.reason);
     // A static host that has no type may never have been ours.
-    if (!type_of(node).empty()) failed.push_back(node.id);
+    if (known.failure || (is_unreachable && !type_of(node).empty())) failed.push_back(node.id);
   }
   if (!failed.empty()) {
     const std::size_t count = failed.size();

@@ -126,7 +126,9 @@ void Executor::lock() {
     lock_head(*known, false);
   }
   locking_.join();
-  if (std::exchange(lock_is_new_, false)) observer_.distrust_probes();
+  if (!std::exchange(lock_is_new_, false)) return;
+  observer_.distrust_probes();
+  if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
 }
 
 void Executor::unlock() {

@@ -191,6 +191,15 @@ void Inventory::adopt(std::string_view entry) {
   write_file(journal_file(dir_, token), entry);
 }
 
+std::map<std::string, std::string> Inventory::journal() const {
+  std::map<std::string, std::string> files;
+  for (const auto& entry : load()) {
+    const fs::path file = journal_file(dir_, entry.request.token);
+    if (auto text = read_file(file)) files[file.filename()] = std::move(*text);
+  }
+  return files;
+}
+
 void Inventory::forget(const NodeIds& terminated) {
   const std::set<NodeId> ids(terminated.begin(), terminated.end());
   for (auto& entry : load()) {

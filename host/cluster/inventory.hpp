@@ -23,8 +23,10 @@ class Inventory {
   bool must_wait(const sdk::LaunchRequest& request) const;
   /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
   sdk::Launched launch(sdk::LaunchRequest request);
-  /// Takes over a file of the journal that the autoscaler kept on the head.
+  /// Takes over a file of the journal that was left on the head.
   void adopt(std::string_view entry);
+  /// The journal's files, by name.
+  std::map<std::string, std::string> journal() const;
   /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
   void forget(const NodeIds& terminated);
 

@@ -12,7 +12,7 @@ namespace {
 // Needs $dir, $me and $yields. A client that waits holds "queue" shared, which is how a holder that
 // yields learns of it, and why that holder does not take the lock back first. Thirty seconds
 // without a heartbeat end the script, as the end of its input does at once.
-// A client is handed the autoscaler's journal, whose nodes may not be in any listing yet.
+// A client is handed the journal on the head, whose nodes may not be in any listing yet.
 constexpr const char* lock_script = R"sh(
 (umask 077 && mkdir -p "$dir") && exec 9>>"$dir/lock" 8>>"$dir/queue" || exit
 command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; exit 127; }
@@ -108,6 +108,22 @@ void HeadLock::hear(std::string_view line) {
     if (options_.on_change) options_.on_change();
   }
   changed_.notify();
+}
+
+void leave_journal(Cluster& cluster, const Node& head) {
+  if (!cluster.can().find || cluster.spec().on_head) return;
+  std::string files;
+  for (const auto& [name, text] : cluster.inventory().journal()) {
+    files += shell_join({"leave", name, text}) + "\n";
+  }
+  if (files.empty()) return;
+  cluster.reach(head).host->check(
+      "note the launches on the head", run_input,
+      fmt::format(R"sh(umask 077; mkdir -p {0}/launches && cd {0}/launches || exit
+leave() {{ printf %s "$2" >draft && mv draft "$1" || exit; }}
+{1})sh",
+                  cluster.node_dir(head), files) +
+          '\0');
 }
 
 }  // namespace clusterhost

@@ -45,4 +45,7 @@ class HeadLock {
   Tasks tasks_;
 };
 
+/// Leaves our launches on the head, for the lock's next holder, whose listing may still lack them.
+void leave_journal(Cluster& cluster, const Node& head);
+
 }  // namespace clusterhost

@@ -6,6 +6,7 @@ namespace clusterhost {
 
 Plan Observer::plan() {
   list();
+  if (cluster_.can().find) await_whole_groups();
   probe();
   Plan plan = make_plan(goal_, observed());
   if (!plan.chose_surplus || idle_ || !idle_seconds) return plan;
@@ -19,8 +20,12 @@ void Observer::list() {
   cluster_.list();
   cluster_.add_addresses(sdk::AddressKind::internal);
 
-  listed_.clear();
-  for (const auto& node : cluster_.nodes()) {
+  const auto listed_before = std::exchange(listed_, {});
+  for (Node node : cluster_.nodes()) {
+    // A static host keeps its tags itself, and is still the same node when it falls silent.
+    if (node.state == State::unreachable && listed_before.contains(node.id)) {
+      node.tags = known_.at(listed_before.at(node.id)).node.tags;
+    }
     const std::string instance = listed_[node.id] = instance_of(node);
     expected.erase(instance);
     Known& known = known_[instance];
@@ -40,6 +45,26 @@ void Observer::list() {
     const auto gone = known_.extract(instance);
     if (!gone.mapped().removed && on_vanished) on_vanished(gone.mapped());
     log::finish(label_of(gone.mapped().node));
+  }
+}
+
+/// Where new nodes come and go in listings, a group that lacks a host may yet be whole.
+void Observer::await_whole_groups() {
+  std::map<std::string, std::vector<Node*>> groups;
+  for (const auto& [id, instance] : listed_) {
+    if (Node& node = known_.at(instance).node; !node.group.empty())
+      groups[node.group].push_back(&node);
+  }
+  const auto before = std::exchange(incomplete_since_, {});
+  for (const auto& [group, hosts] : groups) {
+    if (std::ssize(hosts) >= hosts.front()->group_size) continue;
+    const auto since = incomplete_since_[group] =
+        before.contains(group) ? before.at(group) : Clock::now();
+    for (Node* host : hosts) {
+      if (host->state != State::running || Clock::now() - since > 30s) continue;
+      host->state = State::pending;
+      host->reason = "some hosts of its group are not listed";
+    }
   }
 }
 

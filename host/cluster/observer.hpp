@@ -44,6 +44,7 @@ class Observer {
 
  private:
   void list();
+  void await_whole_groups();
   void probe();
   std::vector<ObservedNode> observed();
 
@@ -51,6 +52,7 @@ class Observer {
   const Goal& goal_;
   std::map<std::string, Known> known_;  ///< By instance.
   std::map<NodeId, std::string> listed_;
+  std::map<std::string, Clock::time_point> incomplete_since_;  ///< By group.
   std::optional<std::map<NodeId, double>> idle_;
 };
 

@@ -103,8 +103,8 @@ Strings rsync_argv(const SyncRules& rules) {
 
 std::string plain_remote_path(const std::string& path) {
   if (path.starts_with('/')) return path;
-  if (path == "~" || path.starts_with("~/")) return path == "~" ? "./" : "." + path.substr(1);
-  return "./" + path;
+  if (path == "~") return "./";
+  return fmt::format("./{}", path.substr(path.starts_with("~/") ? 2 : 0));
 }
 
 std::string receiver_preamble(const std::string& remote) {

@@ -88,7 +88,7 @@ fi)sh");
 
 std::string authorize_script(const std::vector<std::string>& stale, const std::string& key) {
   std::string patterns = key.empty() ? "" : shell_quote(key);
-  for (const auto& line : stale) patterns += (patterns.empty() ? "" : "|") + shell_quote(line);
+  for (const auto& line : stale) patterns.append(patterns.empty() ? "" : "|") += shell_quote(line);
   if (patterns.empty()) return script("");
   // Hosts that share a home all come here at once. The file is rewritten through a link, and by
   // rename, so that no login finds it half written.

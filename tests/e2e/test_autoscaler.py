@@ -19,7 +19,7 @@ def loop_pid(cluster):
 
 
 def machines(cluster):
-    return list((cluster.user.home / ".local/share").rglob("node.json"))
+    return list((cluster.user.home / ".local/share").glob("clusterhost/sandbox/*/*/node.json"))
 
 
 def test_it_grows_heals_and_shrinks_with_no_client(sandbox, queue):

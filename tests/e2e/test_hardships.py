@@ -73,7 +73,7 @@ def test_a_cut_network_is_a_failure_and_up_resumes(fleet, user, during):
         cluster.await_mark("setup")
     ip(f"link set {worker.link} down")
     error = up.communicate()[1]
-    assert up.returncode == 1 and worker.address in error.splitlines()[-2], error
+    assert up.returncode == 1 and f"1 node failed ({worker.address})" in error, error
 
     ip(f"link set {worker.link} up")
     worker.run("umount -l /usr/bin/rsync 2>/dev/null", check=False)

@@ -69,6 +69,8 @@ def test_kinds_of_key(fleet, user, kind, route):
     key = user.home / "my key%"
     host = fleet.add(keys=[make_key(key, kind)])
     cluster = static_cluster(user, [host], ssh_private_key="~/my key%")
+    if kind == "ecdsa":
+        user.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # libssh2 1.10 leaks on reading such a key.
     log = cluster.up("-v").stderr
     assert route is None or f"with {route}" in log
     cluster.config["auth"]["ssh_private_key"] = str(fleet.key)

@@ -59,6 +59,10 @@ int Machine::run(const std::string& script, const Streams& streams,
     run_steps(text, streams);
   } else if (contains(text, "show() {")) {
     attend_desk(text, streams);
+  } else if (contains(text, "leave() {")) {
+    for (const Strings& words : commands_in(text.substr(text.find("\nleave ")))) {
+      if (words[0] == "leave") write_file(journal / words[1], words[2]);
+    }
   } else if (contains(text, "say boot")) {
     for (const auto& line : record) streams.out("clusterhost record " + line + "\n");
     streams.out(fmt::format("clusterhost boot {}\nclusterhost end end\n", boots));

@@ -16,7 +16,7 @@ class Machine {
   int launched_from = 0;         ///< A computer's.
   int boots = 0;
   Strings record;
-  fs::path journal;  ///< Of the autoscaler, if one has run here.
+  fs::path journal;  ///< Where an autoscaler that runs here has it.
 
   State state();
   bool is_live() { return state() == State::pending || state() == State::running; }

@@ -6,6 +6,7 @@
 #include "referee.hpp"
 #include "scale/desk.hpp"
 #include "scale/loop.hpp"
+#include "support/digest.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -233,11 +234,7 @@ class Story {
     spawn(the_head, Run::Verb::autoscale, file, [this, &file, &head] {
       ClusterFile copy = file;
       copy.spec.on_head = {head.node.id};
-      const auto open_on_head = [&] {
-        auto cluster = open(the_head, copy);
-        head.journal = cluster->local_dir() / "launches";
-        return cluster;
-      };
+      const auto open_on_head = [&] { return open(the_head, copy); };
       // As its supervisor does.
       for (;; sleep_for(1s)) {
         try {
@@ -283,6 +280,7 @@ class Story {
   TransportPtr connect(const Run& run, const NodeId& id) {
     if (run.has_crashed) throw Cancelled{};
     Machine& machine = *cloud_.find(id);
+    machine.journal = dir_ / ".clusterhost/nodes" / slug("sim") / slug(id) / "launches";
     if (machine.state() != State::running) {
       sleep_for(1s);
       throw ConnectionError(ConnectionError::Cause::no_route, id + " does not answer");
