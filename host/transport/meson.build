@@ -5,5 +5,6 @@ layer_sources = files(
   'openssh.cpp',
   'ssh.cpp',
   'ssh_pool.cpp',
+  'standing_shell.cpp',
   'transport.cpp',
 )

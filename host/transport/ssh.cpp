@@ -52,9 +52,16 @@ bool has_settings() {
     if (fs::directory_iterator("/etc/ssh/ssh_config.d", absent) != fs::directory_iterator()) {
       return true;
     }
-    // The lines that distributions ship.
-    const Strings harmless{"#",       "Host *",         "Include /etc/ssh/ssh_config.d/",
-                           "SendEnv", "HashKnownHosts", "GSSAPI"};
+    // The lines that distributions ship, and others that make no difference to us.
+    const Strings harmless{"#",
+                           "Host *",
+                           "Include /etc/ssh/ssh_config.d/",
+                           "SendEnv",
+                           "HashKnownHosts",
+                           "GSSAPI",
+                           "KexAlgorithms",
+                           "Ciphers",
+                           "MACs"};
     for (const auto& line : split(read_file("/etc/ssh/ssh_config").value_or(""), '\n')) {
       const auto starts_line = [&](const auto& start) { return trim(line).starts_with(start); };
       if (!trim(line).empty() && std::none_of(harmless.begin(), harmless.end(), starts_line)) {

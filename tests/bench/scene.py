@@ -10,7 +10,9 @@ from beds.user import BINARY, User
 
 
 def spread(values, unit=""):
-    return f"{statistics.median(values):.3g}{unit} ({min(values):.3g}-{max(values):.3g})"
+    middle, least, most = (f"{float(f'{pick(values):.3g}'):g}"
+                           for pick in (statistics.median, min, max))
+    return f"{middle}{unit} ({least}-{most})" if len(values) > 1 else middle + unit
 
 
 class Scene:
@@ -57,6 +59,9 @@ class Scene:
     def limit(self, work, values, unit, most):
         self.row(work, spread(values, unit), "", "", f"under {most}{unit}",
                  statistics.median(values) < most)
+
+    def note(self, work, values, unit):
+        print(f"| {work}{self.place} | | {spread(values, unit)} | | | |", flush=True)
 
     def row(self, work, *cells):
         *figures, met = cells

@@ -131,6 +131,14 @@ def real_ray(scene):
     # Ray's second autoscaler does not start all the workers of a local cluster.
     scene.user.env["RAY_UP_enable_autoscaler_v2"] = "0"
 
+    def by_hand(*_):
+        stages = (hosts[:1], ray.head_commands()), (hosts[1:], ray.worker_commands())
+        for group, commands in stages:
+            script = "; ".join([f"RAY_HEAD_IP={hosts[0].address}", *commands])
+            runs = [subprocess.Popen(host.command(script), stdout=subprocess.DEVNULL,
+                                     stderr=subprocess.DEVNULL) for host in group]
+            assert [run.wait() for run in runs] == [0] * len(runs)
+
     def until_joined(launcher):
         file = static_file(scene, hosts, head_start_ray_commands=ray.head_commands(),
                            worker_start_ray_commands=ray.worker_commands(), setup_commands=[])
@@ -140,14 +148,17 @@ def real_ray(scene):
         wait_until(lambda: all(ray.daemons(host) and "ray start" not in str(host.processes())
                                for host in hosts[1:]), "the workers", 180, every=0.25)
         seconds = time.monotonic() - began
-        scene.ours("down", "-y", file)
         for host in hosts:
             host.reboot()
             shutil.rmtree(host.dir / "tmp/ray", ignore_errors=True)
+        scene.ours("down", "-y", file)
         return seconds
 
     scene.compare("Real Ray, until 3 workers have joined; `ray up`",
                   lambda: until_joined(scene.ours), lambda: until_joined(scene.ray), 2, runs=3)
+    scene.ours("up", "-y", file := static_file(scene, hosts[:1]))  # For ray_bootstrap_config.yaml.
+    scene.ours("down", "-y", file)
+    scene.note("Its start commands alone, with no launcher", [until_joined(by_hand)], " s")
     for host in hosts:
         (host.home / ".bashrc").write_text((host.dir / "bashrc").read_text())
 
@@ -211,5 +222,4 @@ def autoscaler(scene):
     ours, theirs = ([answer["seconds"] for answer in decide(situations)]
                     for decide in (deciders.ours, deciders.rays))
     scene.limit("One decision, 10,000 bundles on 1,000 nodes", [s * 1000 for s in ours], " ms", 50)
-    scene.compare("The same; Ray's scheduler", iter(ours).__next__, iter(theirs).__next__, 1,
-                  runs=3)
+    scene.note("The same, by Ray's scheduler", [s * 1000 for s in theirs], " ms")

@@ -1,0 +1,81 @@
+#include "transport/standing_shell.hpp"
+
+#include "support/digest.hpp"
+
+namespace clusterhost {
+namespace {
+
+// Each script ends with a mark on both streams, which nothing on the node can foresee.
+constexpr const char* serve_scripts = R"sh(while IFS= read -r -d '' script && read -r mark; do
+  (eval "$script") </dev/null
+  printf '%s %s\n' "$mark" $?
+  printf %s "$mark" >&2
+done)sh";
+
+}  // namespace
+
+class StandingShell::Session {
+ public:
+  explicit Session(Transport& node) {
+    scripts_.write.set_nonblocking();
+    task_.spawn([this, &node] {
+      const auto append_to = [this](std::string& text) {
+        return [this, &text](std::string_view data) {
+          text += data;
+          changed_.notify();
+        };
+      };
+      try {
+        said_.status = node.run(serve_scripts, {.input_fd = scripts_.read.get(),
+                                                .out = append_to(said_.out),
+                                                .err = append_to(said_.err)});
+        ending_ = Error("the shell ended: " + said_.complaint());
+      } catch (const Error& error) {
+        ending_ = error;
+      }
+      scripts_.read = {};
+      changed_.notify();
+    });
+  }
+
+  bool has_ended() const { return ending_.has_value(); }
+
+  Output capture(const std::string& script) {
+    const std::string mark = random_token();
+    write_all(scripts_.write.get(), script + '\0' + mark + '\n');
+    const auto is_done = [&] {
+      return contains(said_.err, mark) &&
+             said_.out.find('\n', said_.out.find(mark)) != std::string::npos;
+    };
+    changed_.wait_until([&] { return is_done() || ending_; });
+    if (!is_done()) throw Error(*ending_);
+    Output output = std::exchange(said_, {});
+    const auto end = output.out.find(mark);
+    output.status = std::atoi(&output.out[end + mark.size()]);
+    output.out.resize(end);
+    output.err.resize(output.err.find(mark));
+    return output;
+  }
+
+ private:
+  Pipe scripts_ = make_pipe();
+  Output said_;
+  std::optional<Error> ending_;
+  Signal changed_;
+  Tasks task_;
+};
+
+StandingShell::StandingShell(Transport& node) : node_(node) {}
+StandingShell::~StandingShell() = default;
+
+Output StandingShell::capture(const std::string& script) {
+  const Semaphore::Slot turn(turn_);
+  // After a failure, its next answer might be to an earlier script, so it is not kept.
+  auto session = std::move(session_);
+  if (!session || session->has_ended()) session = std::make_unique<Session>(node_);
+  Output output = session->capture(script);
+  session_ = std::move(session);
+  return output;
+}
+
+}  // namespace clusterhost
