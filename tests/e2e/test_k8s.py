@@ -349,7 +349,8 @@ def test_the_service_account_of_a_pod(space, user):
     )
     head["spec"]["serviceAccountName"] = "launcher"
     head["spec"]["volumes"] = [{"name": n, "hostPath": {"path": p}} for n, p in mounts.items()]
-    spec = pod_cluster(space, 1, head=head, provider={"context": "bed"}, autoscaler={"enabled": True})
+    spec = pod_cluster(space, 1, head=head, provider={"context": "bed"},
+                       autoscaler={"enabled": True})
     file = user.write(spec)
     up(user, file)
     head, (worker,) = by_kind(user, file)
