@@ -65,10 +65,7 @@ void Executor::approve(const Plan& plan) {
 void Executor::converge() {
   if (!goal_.workers_only) launcher_.prepare(false);
   while (!round()) pause(10s);
-  if (lock_) {
-    cluster_.share_host_keys();
-    if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
-  }
+  leave_notes();
   report();
 }
 

@@ -53,6 +53,8 @@ class Executor {
   void wake();
   /// Returns once the cluster is locked. It must have a running head.
   void lock();
+  /// Leaves on the head what the lock's next holder needs to know.
+  void leave_notes();
   /// Lets go of the cluster. The next round that needs it locks it again.
   void unlock();
 

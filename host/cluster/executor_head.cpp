@@ -131,6 +131,12 @@ void Executor::lock() {
   if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
 }
 
+void Executor::leave_notes() {
+  if (!lock_) return;
+  cluster_.share_host_keys();
+  if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
+}
+
 void Executor::unlock() {
   lock_.reset();
   locked_head_.clear();

@@ -52,7 +52,8 @@ std::vector<Inventory::Entry> Inventory::load() const {
 
 void Inventory::save(const Entry& entry) const {
   const fs::path file = journal_file(dir_, entry.request.token);
-  if (entry.answered && entry.nodes.empty()) {
+  // A spent entry is kept if the head may have an older copy, which it is to replace.
+  if (entry.answered && entry.nodes.empty() && (!provider_.can().find || entry.seen.empty())) {
     std::error_code absent;
     fs::remove(file, absent);
     return;
@@ -87,7 +88,9 @@ std::vector<Node> Inventory::list() {
 
 void Inventory::find_missing(std::map<NodeId, Node>& nodes) {
   NodeIds due;
+  std::set<NodeId> seen;
   for (const auto& entry : load()) {
+    seen.insert(entry.seen.begin(), entry.seen.end());
     for (const auto& node : entry.nodes) {
       if (nodes.contains(node.id)) {
         searches_.erase(node.id);
@@ -103,9 +106,14 @@ void Inventory::find_missing(std::map<NodeId, Node>& nodes) {
   }
   for (const auto& [id, failure] : found.failures) {
     Search& search = searches_[id];
-    const auto delay = search.retries.after(failure);
-    if (!delay) throw std::exchange(search, {}).retries.give_up(provider_.type(), failure);
-    search.next = Clock::now() + *delay;
+    if (const auto delay = search.retries.after(failure)) {
+      search.next = Clock::now() + *delay;
+    } else if (failure.code == sdk::Code::not_found && seen.contains(id)) {
+      unlisted_.erase(id);  // It has come and gone, as when someone else removed it.
+      forget({id});
+    } else {
+      throw std::exchange(search, {}).retries.give_up(provider_.type(), failure);
+    }
   }
 }
 

@@ -19,8 +19,9 @@ std::optional<std::string> from_utf16(std::string_view bytes) {
   const bool is_big_endian = bytes[0] == '\xfe';
   std::u16string units;
   for (std::size_t i = 0; i < bytes.size(); i += 2) {
-    units += static_cast<unsigned char>(bytes[i + is_big_endian]) |
-             static_cast<unsigned char>(bytes[i + !is_big_endian]) << 8;
+    const unsigned char low = bytes[i + is_big_endian];
+    const unsigned char high = bytes[i + !is_big_endian];
+    units += static_cast<char16_t>(high << 8 | low);
   }
   try {
     return locale::conv::utf_to_utf<char>(units, locale::conv::stop);

@@ -17,8 +17,8 @@ constexpr int fewest_polls = 6;  // However slow the calls or short the file's t
 
 bool has_bare_failure(const Json& reply) {
   const auto bare = [](const Json& failure) {
-    return !failure.contains("code") || failure.value("message", Json()).empty() ||
-           failure["message"] == "";
+    const Json message = failure.value("message", Json());
+    return !failure.contains("code") || !message.is_string() || message.get<std::string>().empty();
   };
   if (reply.contains("error")) return bare(reply["error"]);
   return reply.contains("failures") &&

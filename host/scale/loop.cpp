@@ -160,7 +160,7 @@ class Loop {
 
   void finish_work() {
     for (const auto& problem : executor_.take_problems()) report_.add_failure(problem);
-    cluster_.share_host_keys();
+    executor_.leave_notes();
     executor_.unlock();
   }
 
@@ -338,8 +338,8 @@ class Loop {
 
     log::info("taking the cluster down: it has had no work and no user for {:g} minutes", *minutes);
     executor_.unlock();
-    used_at_ =
-        Clock::now();  // If this fails, as when a client has the cluster, the wait begins anew.
+    // If this fails, as when a client has the cluster, the wait begins anew.
+    used_at_ = Clock::now();
     const Semaphore::Slot turn(asking_);
     take_down_idle_cluster(cluster_);
     return true;

@@ -112,6 +112,21 @@ def test_a_node_that_is_not_listed_yet_is_not_launched_twice(cluster, service):
     assert len(service.workers()) == len(service.workers("cpu", "up-to-date")) == 2
 
 
+def test_a_new_node_that_has_come_and_gone_holds_up_no_later_command(cluster, service):
+    service.can["find"] = True
+    missing = refusal("not_found", max_tries=2, retry_after_ms=1)["error"]
+    service.faults["find"] = lambda request: {
+        "nodes": [], "failures": dict.fromkeys(request["ids"], missing)}
+    cluster.queue.set(3, CPU=2)
+    once(cluster)
+    idle, lost, busy = service.workers()
+    cluster.queue.set(idle=[idle])
+    once(cluster)
+    del service.nodes[lost]
+    assert f"{idle}: terminated" not in cluster.down().stderr
+    assert not service.nodes
+
+
 def test_vanished_and_failed_nodes_are_replaced_and_others_untouched(cluster, service):
     cluster.types["cpu"]["min_workers"] = 3
     once(cluster)

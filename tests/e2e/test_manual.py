@@ -113,7 +113,8 @@ def test_the_manuals_links_and_the_tests_that_it_names_exist():
     for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]:
         for name in re.findall(r"`(test_\w+)`", page.read_text()):
             assert f"def {name}(" in tests
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists(), page
             if anchor:

@@ -73,7 +73,8 @@ std::optional<Json> before(const std::string& flaw, const std::string& method, J
   if (is("shortens-tags", "launch")) request["tags"]["clusterhost-check"] = "a_b-";
   if (is("ignores-tokens", "launch")) request["token"] = std::to_string(std::random_device()());
   if (is("drops-keys", "launch")) request.erase("public_keys");
-  if (is("never-withdraws", "authorize") && request["public_key"] == "") return Json::object();
+  if (is("never-withdraws", "authorize") && request.value("public_key", "").empty())
+    return Json::object();
   if (is("filters-by-cluster-alone", "list")) {
     request["filter"] = {{tag::cluster, request["filter"][tag::cluster]}};
   }
