@@ -42,7 +42,7 @@ ln -s "$HOME/some where/bin/clusterhost" bin
 PATH=$HOME/bin:$PATH try "$HOME/some where"
 
 echo "== The tarball, in a root with nothing else but BusyBox"
-mkdir -p empty/{bin,opt,proc,dev}
+mkdir -p empty/{bin,opt,proc,dev,tmp}
 cp "$(command -v busybox)" empty/bin/sh
 ln -s sh empty/bin/readlink
 mount --bind 'some where' empty/opt

@@ -77,6 +77,8 @@ void make_private_dir(const fs::path& path) {
   if (error) throw Error(fmt::format("cannot make {}: {}", path.string(), error.message()));
 }
 
+TempDir::TempDir() : TempDir(environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR")) {}
+
 TempDir::TempDir(const fs::path& parent) {
   std::string name = parent / "clusterhost-XXXXXX";
   if (!mkdtemp(name.data())) throw system_failure("cannot make a directory in " + parent.string());

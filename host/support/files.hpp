@@ -34,7 +34,8 @@ void make_private_dir(const fs::path& path);
 /// A private directory that is removed with its owner.
 class TempDir {
  public:
-  explicit TempDir(const fs::path& parent = fs::temp_directory_path());
+  TempDir();
+  explicit TempDir(const fs::path& parent);
   TempDir(const TempDir&) = delete;
   ~TempDir();
   const fs::path& path() const { return path_; }

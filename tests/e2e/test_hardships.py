@@ -118,6 +118,11 @@ def test_every_file_of_local_state_may_be_damaged(fleet, user):
     cluster.down()
 
 
+def test_a_missing_temporary_directory_is_named(user):
+    user.env["TMPDIR"] = "/no/such/place"
+    assert "/no/such/place" in user.run("plugin", "info", "local", status=1).stderr
+
+
 def test_secrets_reach_no_log_no_process_list_and_no_file_that_others_can_read(fleet, user):
     head, worker = hosts = fleet.add_many(2)
     secret = user.env["POOL_TOKEN"] = "hush-" + os.urandom(8).hex()
