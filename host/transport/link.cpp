@@ -22,6 +22,11 @@ struct Lookup {
   int error = 0;
 };
 
+void turn_on(int socket, int tcp_option) {
+  const int yes = 1;
+  setsockopt(socket, IPPROTO_TCP, tcp_option, &yes, sizeof yes);
+}
+
 Fd connect_tcp(const std::string& host, int port) {
   const auto lookup = std::make_shared<Lookup>();
   lookup->run(host, port, AI_NUMERICHOST);
@@ -39,8 +44,7 @@ Fd connect_tcp(const std::string& host, int port) {
     }
     if (error != 0) continue;
     // Without this, every command waits 40 ms for a delayed acknowledgement.
-    const int yes = 1;
-    setsockopt(tcp.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    turn_on(tcp.get(), TCP_NODELAY);
     return tcp;
   }
   throw Error(std::strerror(error));
@@ -130,6 +134,8 @@ void Link::read_forever() {
         throw Error(far_end_said_.empty() ? "it closed the connection"
                                           : std::string(trim(far_end_said_)));
       }
+      // sshd holds a small reply back until its last one is acknowledged, which would take 40 ms.
+      turn_on(fd(), TCP_QUICKACK);
       silences = 0;
       inbox_.erase(0, std::exchange(taken_, 0));
       inbox_ += data;
