@@ -35,8 +35,8 @@ std::vector<Inventory::Entry> Inventory::load() const {
     try {
       const Json json = Json::parse(read_file(file).value_or(""));
       if (json.at("version") != journal_version) continue;
-      Entry entry{json.at("request"), json.at("sent"), json.at("answered"), json.at("nodes"),
-                  json.at("seen")};
+      Entry entry{json.at("request"), json.at("sent"), json.at("answered"),
+                  json.at("nodes"),   json.at("seen"), json.at("group_size")};
       const bool lags = provider_.can().find && entry.answered;
       if (std::abs(time(nullptr) - entry.sent) <= (lags ? grace_with_find : grace)) {
         entries.push_back(std::move(entry));
@@ -65,7 +65,8 @@ void Inventory::save(const Entry& entry) const {
                                  {"sent", entry.sent},
                                  {"answered", entry.answered},
                                  {"nodes", entry.nodes},
-                                 {"seen", entry.seen}}));
+                                 {"seen", entry.seen},
+                                 {"group_size", entry.group_size}}));
 }
 
 std::vector<Node> Inventory::list() {
@@ -125,6 +126,7 @@ void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
       for (const auto& [id, node] : nodes) {
         if (tag_of(node, tag::token) == entry.request.token && entry.seen.insert(id).second) {
           entry.nodes.push_back(node);
+          entry.group_size = node.group_size;
         }
       }
       // Where listings lag, some nodes of a launch may turn up before the others.

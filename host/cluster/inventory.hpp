@@ -42,9 +42,10 @@ class Inventory {
     bool answered = false;
     std::vector<Node> nodes;
     std::set<NodeId> seen;
+    int group_size = 1;  ///< Of those seen while there is no answer.
 
     /// How many of `request.count` have been in a listing.
-    int turned_up() const { return std::ssize(seen) / (nodes.empty() ? 1 : nodes[0].group_size); }
+    int turned_up() const { return std::ssize(seen) / std::max(group_size, 1); }
   };
   struct Search {
     Retries retries;

@@ -17,7 +17,7 @@ constexpr std::string_view ends = "clusterhost-ends";
 // with its start time so that a reused id is never signalled. Only this script writes to its
 // standard output, so no command can forge a report.
 constexpr const char* runner = R"sh(
-(umask 077 && mkdir -p "$dir") || exit
+[[ -d $dir ]] || (umask 077 && mkdir -p "$dir") || exit
 command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; exit 127; }
 read -r boot </proc/sys/kernel/random/boot_id
 birth() { born=; read -r stat 2>/dev/null <"/proc/$1/stat" && set -- ${stat##*) } && born=${20}; }

@@ -6,6 +6,6 @@ simulation = executable(
 test('simulation', simulation, args: ['1', '100'], timeout: 120)
 
 # Stories that once broke a promise.
-foreach seed : ['378', '548', '50804', '54496']
+foreach seed : ['378', '548', '50804', '54496', '58484']
   test('simulation ' + seed, simulation, args: [seed, seed])
 endforeach
