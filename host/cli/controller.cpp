@@ -82,6 +82,8 @@ int controller_down(const Invocation& call) {
     }
     controller->remove();
     controller->report_orphans();
+  } else {
+    controller->remove_traces();
   }
   if (call.has("json")) {
     print_json({{"terminated", head ? Json::array({head->id}) : Json::array()}});

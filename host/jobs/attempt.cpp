@@ -1,5 +1,6 @@
 #include "jobs/attempt.hpp"
 
+#include "cluster/record.hpp"
 #include "cluster/shell.hpp"
 #include "support/digest.hpp"
 
@@ -7,19 +8,25 @@ namespace clusterhost::jobs {
 namespace {
 
 // The keeper holds the lock for as long as it lives. The command gets a process group of its own,
-// so that a `kill 0` in it spares the keeper.
+// so that a `kill 0` in it spares the keeper. Its status goes over blanks, as the disk may be full.
 constexpr const char* keeper = R"sh(set -m
 (cd && exec bash --norc "$OLDPWD/command") >>output 2>&1 9>&- &
 set +m; wait $!
-echo $? >status.new && mv status.new status)sh";
+printf %s $? 1<>status)sh";
 
 // `output` is made once, under the lock, which is what keeps an attempt from running twice.
 // The output is read after the look at the lock, so that none is missed.
 constexpr const char* follower = R"sh(mkdir -p {dir} && cd {dir} || exit
+for tool in flock setsid; do
+  command -v $tool >/dev/null && continue
+  echo {mark}"a job needs $tool (from util-linux) where it runs; put it in the image"
+  echo {mark} 127 >&2
+  exit
+done
 if [[ ! -e output ]]; then (
   exec 9>>lock && flock 9 || exit
   [[ -e output ]] && exit
-  (umask 077; printf '%s\n' {command} >command && : >output) || exit
+  (umask 077; printf '%s\n' {command} >command && echo '   ' >status && : >output) || exit
   setsid bash --norc -c {keeper} </dev/null &>/dev/null &
 ) || exit; fi
 offset={offset}
@@ -36,11 +43,19 @@ while :; do
 done
 printf '\n%s %s\n' {mark} "$(cat status 2>/dev/null)" >&2)sh";
 
+/// A container that has died, or that was restarted on a blank disk, took the attempt with it.
+bool is_still_set_up(Cluster& cluster, const Node& head) {
+  if (cluster.can().self_setup) return true;
+  const Probe probe = probe_node(cluster, head);
+  return probe.record && (probe.container_runs || !recipe_of(cluster.spec(), head).container);
+}
+
 }  // namespace
 
 std::optional<int> follow_attempt(Cluster& cluster, const Node& head, const Job& job,
                                   const std::string& command, std::uintmax_t offset,
                                   const Sink& output) {
+  if (!is_still_set_up(cluster, head)) return std::nullopt;
   Environment environment = node_environment(head, head);
   environment["CLUSTERHOST_JOB_ID"] = std::to_string(job.id);
   environment["CLUSTERHOST_JOB_NAME"] = job.name;

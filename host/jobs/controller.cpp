@@ -42,10 +42,10 @@ Controller::Controller(Wishes wishes)
                                     (record_dir_ / "site.json").string()));
       throw;
     }
-    fs::remove(record_dir_ / "site.json");
+    last_site_ = site_;
     cluster_.reset();
   }
-  if (const auto site = wanted_site(wishes_)) look(*site);
+  if (const auto site = wanted_site(wishes_); site && look(*site)) last_site_.reset();
 }
 
 bool Controller::look(const Site& site) {
@@ -276,6 +276,12 @@ void Controller::remove() {
   fs::remove(record_dir_ / "site.json");
 }
 
+void Controller::remove_traces() {
+  if (!last_site_) return;
+  if (look(*last_site_)) throw Error("the controller has just turned up", "run the command again");
+  remove();
+}
+
 void Controller::remember(const std::string& cluster, const fs::path& file) {
   save_json(record_dir_ / "jobs" / cluster, {{"file", fs::absolute(file)}});
 }
@@ -285,6 +291,13 @@ void Controller::forget(const std::string& cluster) {
 }
 
 void Controller::report_orphans() {
+  if (last_site_) {
+    log::warning(
+        "the controller is not on {}, where this computer last saw it\nif you have changed "
+        "account, "
+        "profile or context, change back; after `controller down`, that also takes --provider FILE",
+        last_site_->provider.value("type", ""));
+  }
   std::error_code none;
   for (const auto& entry : fs::directory_iterator(record_dir_ / "jobs", none)) {
     const std::string name = entry.path().filename();
@@ -294,7 +307,7 @@ void Controller::report_orphans() {
     try {
       const auto nodes = open_file(read_cluster_file(file, {name}), wishes_.plugins)->list();
       if (nodes.empty()) {
-        forget(name);
+        if (!last_site_) forget(name);  // We may be looking in the wrong account.
         continue;
       }
       finding = "still has " + counted(nodes.size(), "node");

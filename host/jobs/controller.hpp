@@ -32,6 +32,8 @@ class Controller {
   bool peek();
   /// Terminates it, and removes what was made for it.
   void remove();
+  /// When there is no controller: removes what was made for one that this computer knew of.
+  void remove_traces();
 
   // These need a visit.
 
@@ -70,6 +72,7 @@ class Controller {
   Wishes wishes_;
   fs::path record_dir_;
   std::optional<Site> site_;
+  std::optional<Site> last_site_;  ///< Where it was, if it is not found there or anywhere.
   std::unique_ptr<Cluster> cluster_;
   TransportPtr host_;
   Layout layout_;

@@ -17,10 +17,17 @@ namespace {
 
 constexpr auto listing_period = 5s;
 constexpr int most_plugin_faults = 3;
+constexpr int most_false_starts = 3;
 
 bool may_pass(sdk::Code code) {
   return code == sdk::Code::capacity || code == sdk::Code::throttled ||
          code == sdk::Code::unavailable;
+}
+
+/// Whether a reply to `launch` withholds nodes for a reason that may pass.
+bool is_put_off(const Json& reply) {
+  if (reply.contains("error")) return may_pass(reply["error"].get<sdk::Failure>().code);
+  return std::ranges::any_of(reply.get<sdk::Launched>().failures, may_pass, &sdk::Failure::code);
 }
 
 /// An unreachable node is not lost: it may be running the job.
@@ -116,11 +123,11 @@ class Runner {
 
   /// Returns what stood in the way, if that may pass.
   std::optional<std::string> bring_up() {
-    bool was_refused = false;
+    std::map<std::string, bool> put_off;  // By node type, as of its last launch.
     PluginProcess& plugin = cluster_->provider().process();
-    plugin.observer = [&](const std::string& method, const Json&, const Json& reply) {
-      if (method != "launch" || !reply.contains("error")) return;
-      was_refused = may_pass(reply["error"].get<sdk::Failure>().code);
+    plugin.observer = [&](const std::string& method, const Json& request, const Json& reply) {
+      if (method != "launch" || reply.is_null()) return;
+      put_off[request.at("node_type")] = is_put_off(reply);
     };
     const OnExit at_end([&] { plugin.observer = nullptr; });
 
@@ -128,6 +135,7 @@ class Runner {
     std::map<NodeId, std::string> seen;
     try {
       converge(failure, seen);
+      false_starts_ = 0;
       const auto& nodes = cluster_->nodes();
       record([&](Job& job) {
         next_attempt(job);
@@ -146,9 +154,12 @@ class Runner {
       failure = error.describe();
     } catch (const Error& error) {
       if (failure.empty()) failure = error.what();
-      if (was_refused) return failure;
+      if (std::ranges::any_of(put_off, [](const auto& type) { return type.second; }))
+        return failure;
       if (!seen.empty()) sleep_for(1s);  // A node that is going shows a little after it hangs up.
-      if (auto loss = await_listing(seen)) return loss;
+      // Spot machines may be lost any number of times. Others that keep dying have a wrong image.
+      auto loss = await_listing(seen);
+      if (loss && (uses_spot_ || ++false_starts_ < most_false_starts)) return loss;
     }
     record([&](Job& job) {
       job.outcome = state::failed;
@@ -164,6 +175,7 @@ class Runner {
     const OnExit at_end([&] {
       for (const auto& [instance, known] : executor.observer().all()) {
         if (!known.removed && !is_bystander(known.node)) seen[known.node.id] = known.node.zone;
+        uses_spot_ = uses_spot_ || known.node.spot;
         if (known.failure && failure.empty()) {
           failure = label_of(known.node) + ": " + known.failure->describe();
         }
@@ -340,6 +352,8 @@ class Runner {
   std::unique_ptr<Cluster> cluster_;
   std::string lost_zone_;
   int plugin_faults_ = 0;
+  int false_starts_ = 0;
+  bool uses_spot_ = false;
 };
 
 }  // namespace

@@ -10,8 +10,12 @@ namespace {
 /// The grant has a cluster name of its own, since a cluster's key replaces any earlier one.
 void grant_access(Controller& controller, const Cluster& cluster, const std::string& key) {
   const Wishes& wishes = controller.wishes();
-  const Json file = plain_file(wishes.name() + "-access",
-                               {cluster.spec().provider, wishes.file->resolved.at("auth")});
+  Json file = plain_file(wishes.name() + "-access",
+                         {cluster.spec().provider, wishes.file->resolved.at("auth")});
+  // The provider's section may name the types, and its hosts are no workers of this cluster.
+  for (const auto& [name, type] : cluster.spec().node_types) {
+    file["available_node_types"][name]["min_workers"] = 0;
+  }
   Json kept = file;
   withhold_secrets(kept["provider"], wishes.settings.controller.copy_credentials);
   controller.ask({{"do", "granted"}, {"file", kept}});

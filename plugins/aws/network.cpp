@@ -376,7 +376,7 @@ void remove_security_groups(Api& api, Instances& instances) {
       }
       // An instance holds on to its group until it has shut down, which can take minutes.
       throw Error({.code = Code::unavailable,
-                   .message = "waiting for instances to shut down: " + std::string(refusal.what()),
+                   .message = "waiting for the security group " + id + " to be out of use",
                    .hint = "see what uses the group in the EC2 console, and purge again",
                    .retry_after_ms = 1000,
                    .max_tries = 30});

@@ -6,6 +6,7 @@ import pytest
 from beds import wait_until
 from beds.clusters import static_cluster
 from beds.containers import IMAGES, Engine, make_root
+from beds.jobs import Jobs
 from beds.terminal import Terminal
 
 
@@ -124,3 +125,15 @@ def test_another_containers_name_and_ctrl_c(cluster, engines):
     wait_until(lambda: len(sleepers()) == 2, "the commands")
     up.send_signal(signal.SIGINT)
     wait_until(lambda: not sleepers(), "the commands to end")
+
+
+def test_a_job_whose_container_dies_is_recovered(cluster, engines, fleet):
+    jobs = Jobs(cluster.user, cluster.config)
+    jobs.settings(host=fleet.add().address)
+    assert "needs flock" in jobs.launch("true", status=127).stdout
+    jobs.config["docker"]["run_options"].append("-v /usr/bin/flock:/bin/flock")
+    id = jobs.detach(f"[ $CLUSTERHOST_JOB_ATTEMPT = 2 ] || {{ {jobs.mark('began')}; sleep 300; }}")
+    jobs.await_mark("began")
+    engines[0].run("kill work")
+    assert jobs.await_state(id, "succeeded")["recoveries"] == 1
+    jobs.user.run("controller", "down", "-y")

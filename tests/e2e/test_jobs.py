@@ -52,6 +52,12 @@ def test_a_cluster_that_cannot_start_fails_the_job(jobs):
     assert "exit status 9" in jobs.job(1)["reason"]
 
 
+def test_nodes_that_always_die_while_they_start_fail_the_job(jobs):
+    jobs.config["head_setup_commands"] = [f"{jobs.mark('setup')}; rm -r ~/../node.json; exit 1"]
+    jobs.launch("true", status=1)
+    assert len(jobs.ran()) == 3
+
+
 def test_a_wrong_file_launches_nothing(jobs):
     jobs.config["max_wokers"] = 1
     assert "max_wokers" in jobs.launch("true", status=2).stderr
@@ -85,6 +91,19 @@ def test_a_lost_node_is_recovered_from_the_checkpoint(jobs, kind):
     shutil.rmtree(victim)
     assert jobs.await_state(id, "succeeded")["recoveries"] == 1
     assert "resumed 1/1" in jobs.logs(id)
+
+
+def test_a_head_that_restarts_on_a_blank_disk_is_set_up_anew(jobs):
+    jobs.config["setup_commands"] = ["touch installed"]
+    id = jobs.detach(jobs.mark("began") +
+                     "; ls installed && { [ $CLUSTERHOST_JOB_ATTEMPT = 2 ] || sleep 300; }")
+    jobs.await_mark("began")
+    (head,) = [m for m in jobs.machines() if list(m.rglob("attempt-1"))]
+    (attempt,) = head.rglob("attempt-1")
+    shutil.rmtree(attempt.parent)
+    next(head.rglob("installed")).unlink()
+    jobs.kill_processes_of(head)
+    assert jobs.await_state(id, "succeeded")["recoveries"] == 1
 
 
 def test_a_killed_controller_runs_nothing_twice_and_forgets_nothing(jobs):
@@ -145,6 +164,14 @@ def test_it_is_found_without_local_state(jobs):
     assert len(jobs.queue("--provider", jobs.file)) == 1
     shutil.rmtree(jobs.user.home / ".local/state")
     jobs.settings(resources={"cloud": "local"})
+    assert len(jobs.queue()) == 1
+
+
+def test_a_look_in_the_wrong_account_does_not_lose_the_controller(jobs):
+    jobs.launch("true")
+    jobs.user.env["XDG_DATA_HOME"] = str(jobs.user.cwd / "another account")
+    assert "change back" in jobs.user.run("jobs", "queue").stderr
+    del jobs.user.env["XDG_DATA_HOME"]
     assert len(jobs.queue()) == 1
 
 

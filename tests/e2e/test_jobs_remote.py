@@ -43,8 +43,31 @@ def test_on_gcp_the_controller_has_the_size_that_the_settings_ask_for(cloud, use
     request = cloud.calls("instances.insert")[0].body
     assert request["machineType"].endswith("/e2-standard-8")
     assert int(request["disks"][0]["initializeParams"]["diskSizeGb"]) == 100
+
+    # Google's answer to a launch is first "wait", which is not a lack of capacity.
+    jobs.config["setup_commands"] = ["exit 9"]
+    assert "exit status 9" in jobs.launch("true", status=1).stderr
     user.run("controller", "down", "-y")
     assert not cloud.machines()
+
+
+def test_what_was_made_for_a_lost_controller_is_still_removed(aws, user):
+    jobs = Jobs(user, cluster())
+    jobs.launch("true")
+    aws.proxy.reclaim(jobs.controller()["node"])
+    assert jobs.controller() is None and aws.resources()
+    user.run("controller", "down", "-y")
+    assert aws.resources() == set()
+
+
+def test_a_job_that_fills_its_disk_has_failed(fleet, user):
+    controller, machine = fleet.add_many(2)
+    jobs = Jobs(user, static_cluster(user, [machine]).config)
+    jobs.settings(host=controller.address)
+    machine.run("mkdir -p ~/.clusterhost && mount -t tmpfs -o size=1m tmpfs ~/.clusterhost")
+    jobs.launch("cat /dev/zero >~/.clusterhost/all; exit 7", status=7)
+    assert jobs.job(1)["recoveries"] == 0
+    user.run("controller", "down", "-y")
 
 
 def test_on_static_hosts_a_broken_connection_is_no_preemption(fleet, user):
