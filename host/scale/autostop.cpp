@@ -1,6 +1,9 @@
 #include "scale/autostop.hpp"
 
+#include <algorithm>
+
 #include "cluster/teardown.hpp"
+#include "support/log.hpp"
 
 namespace clusterhost::scale {
 namespace {
@@ -32,7 +35,7 @@ std::string find_work(const Situation& situation, const Load& load) {
   if (const Demands waiting = load.waiting(); !waiting.empty()) return "work is waiting";
   if (load.drivers > 0) return "a Ray program is running";
   for (const auto& unit : situation.units) {
-    if (unit.hosts.empty() || unit.idle_seconds) continue;
+    if ((unit.hosts.empty() && !unit.working) || unit.idle_seconds) continue;
     return unit.head      ? "the head is busy"
            : unit.booting ? "a worker is booting"
                           : "a worker is busy";
@@ -54,9 +57,13 @@ void take_down_idle_cluster(Cluster& cluster) {
   for (const bool workers_only : {true, false}) {
     cluster.list();
     const TeardownResult result = tear_down(cluster, {.workers_only = workers_only});
-    if (!result.problems.empty()) {
+    const auto stayed = [&](const Node& node) {
+      return !is_off(node) && (is_worker(node) || !workers_only);
+    };
+    if (!result.problems.empty() && std::ranges::any_of(cluster.nodes(), stayed)) {
       throw Error("cannot take the idle cluster down: " + join(result.problems, "\n"));
     }
+    for (const auto& problem : result.problems) log::warning("{}", problem);
   }
 }
 

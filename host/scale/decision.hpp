@@ -28,6 +28,7 @@ struct Unit {
   bool booting = false;
   std::vector<Host> hosts;  ///< Those that can take work, or soon will. It counts even with none.
   std::optional<double> idle_seconds;
+  bool working = false;  ///< It has work, even if it can take no more.
 };
 
 struct Situation {

@@ -45,7 +45,9 @@ Roster::Roster(Cluster& cluster, Executor& executor, const std::map<std::string,
     : cluster_(cluster),
       executor_(executor),
       on_failure_(std::move(on_failure)),
-      uses_ray_(source_kind(cluster.spec(), cluster.can().desired_state) == SourceKind::ray) {
+      uses_ray_(source_kind(cluster.spec(), cluster.can().desired_state) == SourceKind::ray),
+      uses_command_(source_kind(cluster.spec(), cluster.can().desired_state) ==
+                    SourceKind::command) {
   for (const auto& [name, type] : cluster.spec().node_types) {
     Offer& offer = offers_[name] = offer_of(cluster, name);
     if (floors.contains(name)) offer.least = std::clamp(floors.at(name), offer.least, offer.most);
@@ -85,19 +87,17 @@ Roster::View Roster::view(const Load& load) {
     view.situation.units.push_back({type_of(first), is_head(first), false, {}, HUGE_VAL});
     view.members.emplace_back();
     std::string flaw;
-    bool is_working = false;
     bool is_unreachable = false;
     for (const Known* host : hosts) {
       add_host(view, index, *host, matching);
       if (auto found = fault(*host, matching); !found.empty()) flaw = std::move(found);
-      const RayNode* in_ray = matching.ray_node(host->node);
-      is_working = is_working || (in_ray && in_ray->alive && !in_ray->idle_seconds);
       is_unreachable = is_unreachable || host->node.state == State::unreachable;
     }
     if (is_unreachable) view.situation.units.back().idle_seconds.reset();
     if (is_head(first) || is_unreachable) continue;
     ++view.live[type_of(first)];
-    if (!flaw.empty() && !is_working) view.casualties.push_back({index, flaw});
+    if (!flaw.empty() && !view.situation.units.back().working)
+      view.casualties.push_back({index, flaw});
   }
   view.situation.offers = offers_;
   for (const auto& [type, why] : resting()) view.situation.offers.at(type).resting = true;
@@ -121,6 +121,10 @@ void Roster::add_host(View& view, std::size_t index, const Known& known, const M
 
   Unit& unit = view.situation.units[index];
   view.members[index].push_back(node);
+  // A failed login or copy does not end the work that a node has.
+  state.has_served = state.has_served || serves;
+  const bool is_watched = in_ray ? in_ray->alive : uses_command_ && state.has_served;
+  unit.working = unit.working || (is_watched && !is_head(node) && !matching.idle_seconds(node));
   const auto idle = serves ? matching.idle_seconds(node) : std::nullopt;
   unit.idle_seconds = std::min(unit.idle_seconds, idle);  // Busy is the least of all.
   const auto& declared =

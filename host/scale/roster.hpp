@@ -38,6 +38,7 @@ class Roster {
 
   struct Track {
     bool is_new = false;  ///< We have seen it come, and it has not taken work yet.
+    bool has_served = false;
     std::optional<Clock::time_point> joined_at;
     std::optional<Clock::time_point> missed_since;  ///< By Ray.
     std::optional<Clock::time_point> retry_at;
@@ -64,6 +65,7 @@ class Roster {
   Executor& executor_;
   std::function<void(const std::string&)> on_failure_;
   bool uses_ray_;
+  bool uses_command_;
   std::map<std::string, Offer> offers_;
   std::map<std::string, Track> tracks_;  ///< By instance.
   std::map<std::string, Health> health_;

@@ -152,6 +152,15 @@ def test_commands_work_on_the_head(sandbox, queue):
     assert "Nothing to do" in sandbox.exec("clusterhost plan ~/clusterhost.yaml")
 
 
+def test_autostop_goes_past_a_failed_stop_command(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.config["stop_commands"] = ["exit 1"]
+    sandbox.up()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
 def test_autostop_waits_for_work_and_for_users(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1

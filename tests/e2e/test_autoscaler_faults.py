@@ -179,6 +179,16 @@ def test_a_failed_listing_is_no_empty_cluster_and_a_failed_login_no_dead_node(cl
     assert service.called("terminate") == [] and len(service.called("launch")) == 2
 
 
+def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 1
+    once(cluster)
+    (worker,) = service.workers()
+    (service.dir / worker).rename(service.dir / "away")
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
+    start_loop(cluster)(f"error: worker {worker}", 2)
+    assert service.called("terminate") == []
+
+
 def test_idle_nodes_go_by_identity_and_once_each(cluster, service):
     cluster.types["cpu"]["min_workers"] = 1
     cluster.queue.set(4, CPU=2)
