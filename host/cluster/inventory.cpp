@@ -174,8 +174,19 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   entry.request.node_config = request.node_config;
   request = entry.request;
 
-  entry.sent = time(nullptr);
-  save(entry);
+  const auto note = [&] {
+    entry.sent = time(nullptr);
+    save(entry);
+  };
+  note();
+  // Retries may outlast the entry, which is needed should we be killed during the last of them.
+  Tasks renewer;
+  renewer.spawn([&] {
+    while (true) {
+      sleep_for(5s);
+      note();
+    }
+  });
   sending_.insert(request.token);
   const OnExit at_end([&] { sending_.erase(request.token); });
   sdk::Launched launched;
@@ -185,14 +196,14 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
     // Throttling says nothing of an earlier try, whose reply may have been lost.
     const sdk::Code code = error.failure().code;
     entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled;
-    entry.sent = time(nullptr);
-    save(entry);
+    note();
     throw;
   }
   // A repeated launch may name nodes that have come and gone.
   std::erase_if(launched.nodes, [](const Node& node) { return node.state == State::terminated; });
   for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());
-  save({request, time(nullptr), true, launched.nodes});
+  entry = {.request = request, .answered = true, .nodes = launched.nodes};
+  note();
   return launched;
 }
 

@@ -72,7 +72,9 @@ void Observer::probe() {
   if (cluster_.can().self_setup) return;
   std::vector<Known*> due;
   for (auto& [instance, known] : known_) {
-    const bool is_new = (known.launched || known.started) && !known.updated;
+    // What we launched is blank, unless a client that had the lock before us has set it up.
+    const bool is_new =
+        ((known.launched && !is_ready(known.node)) || known.started) && !known.updated;
     if (known.node.state == State::running && !known.probe && !known.updating && !is_new &&
         !known.failure) {
       due.push_back(&known);

@@ -8,8 +8,7 @@ struct TeardownOptions {
   bool workers_only = false;
   bool keep_min_workers = false;
   bool purge = false;  ///< Terminate stopped nodes too, and remove what `prepare` made.
-  bool stop =
-      false;  ///< Stop nodes, if the provider can, even where the file would terminate them.
+  bool stop = false;   ///< Stop nodes, if the provider can, even where the file would not.
   Duration lock_patience = 5s;
 };
 

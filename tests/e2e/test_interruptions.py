@@ -1,4 +1,5 @@
 """Ctrl-C, kill -9, and several clients at once."""
+import json
 import random
 import signal
 import time
@@ -7,6 +8,7 @@ import pytest
 
 from beds import wait_until
 from beds.clusters import static_cluster
+from beds.remote import refusal
 
 
 def sleepers(host):
@@ -76,7 +78,7 @@ def test_racing_ups_leave_one_head(sandbox, seed):
     assert len(sandbox.ids(kind="head")) == 1, reports
     assert len(sandbox.ids()) == len(sandbox.ids(status="up-to-date")) == 4, reports
     ran = sandbox.ran()
-    assert all(ran[node] == ["setup1", "setup2", "start"] for node in sandbox.ids()), reports
+    assert all(ran[node] == ["setup1", "setup2", "start"] for node in sandbox.ids()), (ran, reports)
 
 
 def test_racing_ups_on_static_hosts(fleet, make_user):
@@ -105,6 +107,17 @@ def test_killed_at_any_step_nothing_leaks_or_doubles(sandbox, command):
             assert len(sandbox.ids()) == len(sandbox.ids(status="up-to-date")) == 4
         sandbox.down()
         assert not list((sandbox.user.home / ".local/share").rglob("node.json"))
+
+
+def test_a_launch_stays_in_the_journal_for_as_long_as_it_is_retried(sandbox, service):
+    sandbox.config["provider"] = service.provider
+    service.faults["launch"] = lambda request: refusal("throttled", max_tries=100)
+    client = sandbox.start("up", "-y")
+    (entry,) = wait_until(lambda: list(sandbox.user.home.rglob("launches/*.json")), "the entry")
+    first = json.loads(entry.read_text())["sent"]
+    wait_until(lambda: json.loads(entry.read_text())["sent"] > first, "its renewal")
+    del service.faults["launch"]
+    assert client.wait() == 0
 
 
 def test_damaged_local_state_is_no_obstacle(sandbox):
