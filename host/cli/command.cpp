@@ -56,7 +56,7 @@ const Subcommand& find_command(const std::string& name) {
                    nearest.empty() ? "see `clusterhost --help`" : nearest);
 }
 
-Invocation parse(const Strings& words, const Flags& flags, const std::string& see_help) {
+Invocation parse(const Strings& words, const Flags& flags, const std::string& hint) {
   po::options_description options;
   Strings names;
   for (const auto& flag : flags) {
@@ -72,13 +72,16 @@ Invocation parse(const Strings& words, const Flags& flags, const std::string& se
          po::command_line_parser(words).options(options).style(style).run().options) {
       Strings& values = option.position_key >= 0 ? call.arguments : call.flags[option.string_key];
       values.insert(values.end(), option.value.begin(), option.value.end());
+      if (option.position_key < 0 && call.arguments.size() > 1) {
+        call.late_flags[option.string_key] = option.original_tokens.at(0);
+      }
     }
   } catch (const po::unknown_option& error) {
     const std::string given = error.get_option_name();
     const std::string nearest = suggestion(given.substr(0, given.find('=')), names);
-    throw UsageError("unknown flag " + given, nearest.empty() ? see_help : nearest);
+    throw UsageError("unknown flag " + given, nearest.empty() ? hint : nearest);
   } catch (const po::error& error) {
-    throw UsageError(error.what(), see_help);
+    throw UsageError(error.what(), hint);
   }
   return call;
 }
@@ -92,6 +95,20 @@ void check_arguments(const Subcommand& command, const Invocation& call) {
                                  : fmt::format("too many arguments, from \"{}\" on",
                                                call.arguments[split(pattern, ' ').size()]),
                    fmt::format("usage: clusterhost {} {}", command.name, pattern));
+}
+
+/// Ray's scripts put flags after a command of one word. Among several words, a flag may be theirs.
+void refuse_flags_in_command(const Invocation& call, const std::string& hint) {
+  for (const auto& [name, typed] : call.late_flags) {
+    if (call.arguments.size() == 2 && name != "help" && name != "version") continue;
+    throw UsageError(
+        fmt::format("{} could be meant for clusterhost or for {}", typed, call.arguments[1]), hint);
+  }
+}
+
+int print_version() {
+  print(fmt::format("clusterhost {} (plugin ABI {})\n", CLUSTERHOST_VERSION, CLUSTERHOST_ABI));
+  return 0;
 }
 
 void configure_log(const Invocation& call) {
@@ -113,18 +130,21 @@ int dispatch(Strings words, bool& wants_json) {
   const Strings name = take_name(words);
   if (name.empty() || (name.size() == 1 && !group(name.front()).empty())) {
     const Invocation call = parse(words, global_flags(), "see `clusterhost --help`");
-    if (call.has("version")) {
-      print(fmt::format("clusterhost {} (plugin ABI {})\n", CLUSTERHOST_VERSION, CLUSTERHOST_ABI));
-      return 0;
-    }
+    if (call.has("version")) return print_version();
     const std::string text = overview(name.empty() ? "" : name.front());
     call.has("help") ? print(text) : fmt::print(stderr, "{}", text);
     return call.has("help") ? 0 : 2;
   }
   const Subcommand& command = find_command(join(name, " "));
-  const Invocation call = parse(words, command.flags + global_flags(),
-                                fmt::format("see `clusterhost {} --help`", command.name));
+  const bool takes_command = command.arguments.ends_with("CMD...");
+  const std::string hint =
+      takes_command ? fmt::format("write: clusterhost {} FILE [FLAGS] -- CMD...", command.name)
+                    : fmt::format("see `clusterhost {} --help`", command.name);
+  wants_json = std::count(words.begin(), std::ranges::find(words, "--"), "--json") > 0;
+  const Invocation call = parse(words, command.flags + global_flags(), hint);
   wants_json = call.has("json");
+  if (takes_command) refuse_flags_in_command(call, hint);
+  if (call.has("version")) return print_version();
   if (call.has("help")) {
     print(usage(command));
     return 0;

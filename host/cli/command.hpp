@@ -22,6 +22,7 @@ Flags operator+(Flags left, const Flags& right);
 struct Invocation {
   Strings arguments;
   std::map<std::string, Strings> flags;
+  std::map<std::string, std::string> late_flags;  ///< Those after the second argument, as typed.
 
   bool has(const std::string& flag) const { return flags.contains(flag); }
   Strings all(const std::string& flag) const;

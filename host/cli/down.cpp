@@ -58,8 +58,9 @@ TeardownResult take_down(Cluster& cluster, const TeardownOptions& options) {
   }
   for (const auto& problem : result.problems) log::write(log::Level::error, problem);
   if (result.problems.empty()) return result;
-  throw Error(fmt::format("the cluster {} was not taken down cleanly", cluster.spec().name),
-              "all else was removed; mend the above and run `down` again");
+  throw Error(
+      fmt::format("the cluster {} was not taken down cleanly", cluster.spec().name),
+      "all else was removed; if `status` still lists nodes, mend the above and run `down` again");
 }
 
 Subcommands down_commands() {

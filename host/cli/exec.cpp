@@ -106,6 +106,10 @@ class Visit {
     if (cluster_->can().shares_computer) guard_command(command);
     const int status =
         call_.has("all-nodes") || call_.has("json") ? run_on_all(command) : run_on_one(command);
+    if (status == 0 && (call_.has("tmux") || call_.has("screen"))) {
+      log::info("it runs detached; `clusterhost attach FILE --{}` shows it",
+                call_.has("tmux") ? "tmux" : "screen");
+    }
     if (call_.has("stop")) take_down(*cluster_, {.stop = !cluster_->can().shares_computer});
     return status;
   }
@@ -254,7 +258,8 @@ Subcommands exec_commands() {
       {.name = "exec",
        .arguments = "FILE CMD...",
        .summary = "Run a command on the head, or on other nodes",
-       .details = "Passes standard input and exits with the command's status. With -A, each line "
+       .details = "Write -- before a CMD that has flags of its own. Passes standard input and "
+                  "exits with the command's status. With -A, each line "
                   "starts with its node's id, and the status is 1 if any node failed.\n"
                   "Example: clusterhost exec cluster.yaml -A 'df -h ~'",
        .flags =

@@ -13,7 +13,7 @@ void mask_secrets(Json& value, bool is_secret) {
 
 int validate(const Invocation& call) {
   ClusterFile file = read_file_argument(call);
-  open_provider(call, file, true);
+  const bool has_plugin = open_provider(call, file, true) != nullptr;
   report_diagnostics(file);
   if (call.has("json")) {
     mask_secrets(file.resolved["provider"], false);
@@ -25,9 +25,10 @@ int validate(const Invocation& call) {
   }
   int least = 0;
   for (const auto& [name, type] : file.spec.node_types) least += type.min_workers;
-  print(printable(fmt::format("{} is valid: cluster {} on {}, with a head and at least {}\n",
-                              file.name, file.spec.name, file.spec.provider_type,
-                              counted(least, "worker"))));
+  print(printable(fmt::format("{} is valid{}: cluster {} on {}, with a head and at least {}\n",
+                              file.name,
+                              has_plugin ? "" : " as far as can be told without its plugin",
+                              file.spec.name, file.spec.provider_type, counted(least, "worker"))));
   return 0;
 }
 

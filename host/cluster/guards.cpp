@@ -52,7 +52,7 @@ void guard_path(const std::string& path) {
   throw UsageError(
       fmt::format("{} is outside the node's HOME, and in a sandbox that is your own computer",
                   path),
-      "use a path that starts with ~/");
+      "use a path that starts with ~/, in quotes so that your own shell leaves it alone");
 }
 
 void guard_file(ClusterFile& file) {

@@ -14,11 +14,13 @@ from beds.user import SOURCE
 SAMPLES = SOURCE / "tests/cluster-files"
 
 # Each prints the candidates for the command line in $1, given the script in the file $0.
+ASK_ZSH = """_describe() { print -l -- ${(M)${(@P)2}:#$PREFIX*} | cut -d: -f1 }; _files() { : }
+    words=("${(@s: :)1}") CURRENT=$#words PREFIX=$words[-1]; $_comps[clusterhost]"""
 ASK = {
     "bash": """. "$0"; read -ra COMP_WORDS <<<"$1"; [[ $1 == *' ' ]] && COMP_WORDS+=('')
         COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _clusterhost; printf '%s\\n' "${COMPREPLY[@]}" """,
-    "zsh": """_describe() { print -l -- ${(M)${(@P)2}:#$PREFIX*} | cut -d: -f1 }; _files() { : }
-        words=("${(@s: :)1}") CURRENT=$#words PREFIX=$words[-1]; script=$0; () { . $script }""",
+    "zsh": "autoload compinit; compinit -u; . $0; " + ASK_ZSH,
+    "zsh from fpath": "fpath=($0:h $fpath); autoload compinit; compinit -u; " + ASK_ZSH,
     "fish": "source $argv[1]; complete -C $argv[2] | cut -f1",
 }
 
@@ -40,13 +42,14 @@ def test_the_man_page_has_every_command_and_flag(user):
         assert [word for word in [command, *flags] if word not in shown.stdout] == []
 
 
-@pytest.mark.parametrize("shell", ASK)
-def test_completion(user, shell):
-    script = user.write(user.run("completion", shell).stdout, "completion")
+@pytest.mark.parametrize("way", ASK)
+def test_completion(user, way):
+    shell = way.split()[0]
+    script = user.write(user.run("completion", shell).stdout, "_clusterhost")
 
     def complete(line):
         return sorted(subprocess.check_output(
-            [shell, "-c", ASK[shell], script, f"clusterhost {line}"], env=user.env, cwd=user.home,
+            [shell, "-c", ASK[way], script, f"clusterhost {line}"], env=user.env, cwd=user.home,
             text=True).split())
 
     assert complete("get-") == ["get-head-ip", "get-worker-ips"]

@@ -160,6 +160,17 @@ def test_exec(sandbox):
     sandbox.run("exec", "-A", "--node", worker["id"], "true", status=2)
 
 
+def test_flags_inside_a_command_are_never_taken_for_ours(sandbox):
+    sandbox.up()
+    for words in ("echo service --stop", "grep -n role file", "df -h", "sh --version", "ls -la"):
+        assert "-- CMD" in sandbox.run("exec", *words.split(), status=2).stderr
+    assert sandbox.exec("--", "echo", "service", "--stop") == "service --stop\n"
+    assert sandbox.run("exec", "echo one", "-A").stdout.count("one") == 4
+    assert sandbox.down("--version").stdout.startswith("clusterhost ")
+    assert "--bad" in json.loads(sandbox.run("up", "--json", "--bad", status=2).stdout)["error"]
+    assert len(sandbox.nodes()) == 4
+
+
 def test_exec_start_and_stop(sandbox):
     assert sandbox.exec("--start", "--stop", "echo $((6 * 7)); exit 3", status=3) == "42\n"
     assert len(sandbox.ran()) == 4 and sandbox.nodes() == []
