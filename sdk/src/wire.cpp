@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <clusterhost/wire.hpp>
+#include <cmath>
+#include <limits>
 
 namespace clusterhost::sdk {
 namespace {
@@ -29,6 +31,12 @@ void read_field(const Json& json, const char* name, T& field) {
   const auto found = json.find(name);
   if (found == json.end() || found->is_null()) return;
   try {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      // nlohmann would cast it, whether it fits or not.
+      if (std::abs(found->template get<double>()) > std::numeric_limits<int>::max()) {
+        throw std::out_of_range(to_text(*found) + " is out of range");
+      }
+    }
     field = found->template get<T>();
   } catch (const std::exception& error) {
     throw std::invalid_argument(std::string("\"") + name + "\": " + error.what());

@@ -136,6 +136,14 @@ def cluster(user):
     return file
 
 
+@pytest.mark.parametrize("size", [6e91, 2**32 + 1])
+def test_a_number_that_does_not_fit_is_malformed(user, service, size):
+    node = {"id": "a", "state": "running", "group_size": size}
+    service.faults["list"] = lambda request: {"nodes": [node]}
+    file = cluster_file(user, service.provider)
+    assert "out of range" in user.run("status", file, status=1).stderr
+
+
 def spoil(user, fault):
     user.env["MOCK_FAULT"] = fault
     if fault.startswith("hang"):
