@@ -13,7 +13,8 @@
 namespace clusterhost::simulation {
 namespace {
 
-constexpr int the_head = 2;  ///< As a computer, beside the users' 0 and 1.
+constexpr int the_head = 2;                 ///< As a computer, beside the users' 0 and 1.
+constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
 
 /// Head size, cpu size, cpu minimum, cpu maximum, the second type's name, and the setup command.
 using Edition = std::array<int, 6>;
@@ -257,7 +258,9 @@ class Story {
   }
 
   Json call_provider(Computer& computer, const std::string& method, const Json& request) {
-    if (computer.run.has_crashed) throw Cancelled{};
+    const bool churns = cloud_.machines.size() > most_machines;
+    referee_.expect(!churns, "machines are launched without end");
+    if (computer.run.has_crashed || churns) throw Cancelled{};
     const Semaphore::Slot turn(computer.plugin);
     const Run& run = computer.run;
     const Cloud::Caller caller{run.number, run.computer,
