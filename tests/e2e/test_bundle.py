@@ -1,4 +1,5 @@
 """What `up` ships to a head, and what the head can then do by itself."""
+import shutil
 import ssl
 import subprocess
 
@@ -9,7 +10,9 @@ from beds.aws import aws_fixture  # noqa: F401
 from beds.aws import cluster as aws_file
 from beds.bare import add_script, make_bare
 from beds.clusters import Queue, TestCluster, static_cluster
+from beds.providers import REMOTE
 from beds.remote import Service
+from beds.user import BINARY
 
 
 def idle_cluster(user, hosts):
@@ -109,6 +112,11 @@ def test_names_https_and_a_third_partys_plugin_on_a_head_without_glibc(fleet, us
         hosts.write(f"{fleet.client_address} pool.test\n")
     user.env["SSL_CERT_FILE"] = str(service.certificate)
     user.prefix = laptop.entrance()
+    for file in (BINARY, REMOTE):
+        if file.is_relative_to("/tmp"):  # A host has a /tmp of its own.
+            copy = laptop.dir / file.relative_to("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
     cluster.up()
     wait_until(lambda: service.workers("cpu", "up-to-date"), "the head to set a worker up")
     cluster.down()
