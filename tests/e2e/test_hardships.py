@@ -64,7 +64,8 @@ def test_a_cut_network_is_a_failure_and_up_resumes(fleet, user, during):
     if during == "transfer":
         user.write("", "data/big").write_bytes(random.Random(1).randbytes(3_000_000))
         cluster.config["file_mounts"] = {"~/data": "./data"}
-        add_script(worker.home / "slow", 'exec ~/rsync --bwlimit=100 "$@"')
+        # It stalls a third of the way in, so that the cut cannot come too late.
+        add_script(worker.home / "slow", '{ stdbuf -o0 head -c 1M; sleep 300; } | ~/rsync "$@"')
         worker.run("cp /usr/bin/rsync . && mount --bind slow /usr/bin/rsync")
     up = cluster.start("up", "-y")
     if during == "transfer":
