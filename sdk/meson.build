@@ -34,4 +34,8 @@ sdk_http_lib = static_library(
 )
 sdk_http_dep = declare_dependency(link_with: sdk_http_lib, dependencies: [sdk_types_dep, curl_dep])
 
+# Compiles *.sh files in, and what they may take from here.
+embed = find_program('../scripts/embed')
+shell_library = files('shell/authorize_key.sh', 'shell/replace_file.sh')
+
 subdir('package')

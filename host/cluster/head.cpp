@@ -3,6 +3,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "cluster/container.hpp"
+#include "cluster/scripts.hpp"
 #include "support/digest.hpp"
 
 namespace clusterhost {
@@ -107,13 +108,7 @@ echo; cat cluster_key.pub)sh",
 }
 
 std::string authorize_script(const std::string& key) {
-  // Workers that share a home all come here at once.
-  return fmt::format(
-      R"sh(umask 077; mkdir -p ~/.ssh ~/.clusterhost; file=~/.ssh/authorized_keys key={}
-exec 9>>~/.clusterhost/keys.lock && flock -w 60 9 || exit
-grep -qsxF -e "$key" "$file" && exit
-{{ grep -vsF -e " ${{key##* }}" "$file"; echo "$key"; }} >"$file.clusterhost" && mv "$file.clusterhost" "$file")sh",
-      shell_quote(key));
+  return sdk::ScriptCall{scripts::trust_key, {key}}.text();
 }
 
 }  // namespace clusterhost

@@ -22,3 +22,10 @@ layer_sources = files(
   'update.cpp',
   'work.cpp',
 )
+layer_sources += custom_target(
+  input: ['scripts/trust_key.sh'],
+  output: 'scripts.hpp',
+  command: [embed, 'clusterhost::scripts', '@INPUT@'],
+  depend_files: shell_library,
+  capture: true,
+)

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "processes.hpp"
+#include "scripts.hpp"
 
 namespace clusterhost::local {
 namespace {
@@ -86,21 +87,9 @@ std::string release_script(const std::string& cluster) {
 fi)sh");
 }
 
-std::string authorize_script(const std::vector<std::string>& stale, const std::string& key) {
-  std::string patterns = key.empty() ? "" : shell_quote(key);
-  for (const auto& line : stale) patterns.append(patterns.empty() ? "" : "|") += shell_quote(line);
-  if (patterns.empty()) return script("");
-  // Hosts that share a home all come here at once. The file is rewritten through a link, and by
-  // rename, so that no login finds it half written.
-  return script("is_stale() { case $1 in " + patterns +
-                ") ;; *) false ;; esac; }; key=" + shell_quote(key) + R"sh(
-mkdir -p ~/.ssh ~/.clusterhost && exec 9>>~/.clusterhost/keys.lock && flock -w 60 9 || exit
-file=$(readlink -f ~/.ssh/authorized_keys) && touch "$file" || exit
-{
-  while IFS= read -r line || [[ $line ]]; do
-    is_stale "$line" || printf '%s\n' "$line"
-  done <"$file" && { [[ ! $key ]] || printf '%s\n' "$key"; }
-} >"$file.clusterhost" && mv "$file.clusterhost" "$file" || exit)sh");
+std::string authorize_script(std::vector<std::string> comments, const std::string& key) {
+  comments.insert(comments.begin(), key);
+  return script(sdk::ScriptCall{scripts::authorize, comments}.text());
 }
 
 Report parse_report(const sdk::SshResult& result) {

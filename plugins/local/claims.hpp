@@ -38,8 +38,8 @@ std::string claim_script(const Claim& claim);
 // These do nothing unless `cluster` holds the host.
 std::string amend_script(const std::string& cluster, const sdk::Json& patch);
 std::string release_script(const std::string& cluster);
-/// Removes the `stale` lines from authorized_keys, and adds `key` if there is one.
-std::string authorize_script(const std::vector<std::string>& stale, const std::string& key);
+/// Removes the keys with these comments from authorized_keys, and adds `key` if there is one.
+std::string authorize_script(std::vector<std::string> comments, const std::string& key);
 
 Report parse_report(const sdk::SshResult& result);
 

@@ -159,7 +159,7 @@ class StaticHosts final : public Provider {
             report.cluster_keys.begin(), report.cluster_keys.end(), std::back_inserter(present),
             [&](const auto& key) { return comments.contains(key.substr(key.rfind(' ') + 1)); });
         if (force || present != std::vector(line.empty() ? 0 : 1, line)) {
-          scripts[entry.host.id] = authorize_script(present, line);
+          scripts[entry.host.id] = authorize_script({comments.begin(), comments.end()}, line);
         }
       }
       for (const auto& [id, failure] : run(scripts)) {

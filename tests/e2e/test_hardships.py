@@ -62,6 +62,18 @@ def test_a_nodes_full_disk_fails_up_and_the_next_up_mends_it(fleet, user):
     assert (host.home / "data/big").stat().st_size == 100_000
 
 
+def test_down_on_a_full_disk_keeps_the_users_keys(fleet, user):
+    host = fleet.add()
+    host.run("cp .ssh/authorized_keys . && mount -t tmpfs -o size=8k tmpfs .ssh"
+             " && mv authorized_keys .ssh")
+    cluster = static_cluster(user, [host])
+    cluster.up()
+    host.run("cat /dev/zero >.ssh/filler 2>/dev/null", check=False)
+    cluster.down(status=None)
+    assert fleet.public_key in host.run("cat .ssh/authorized_keys")
+    assert host.run("ls .ssh").split() == ["authorized_keys", "filler"]
+
+
 @pytest.mark.parametrize("during", ["command", "transfer"])
 def test_a_cut_network_is_a_failure_and_up_resumes(fleet, user, during):
     head, worker = hosts = fleet.add_many(2)

@@ -3,6 +3,7 @@
 
 #include <clusterhost/provider.h>
 
+#include <clusterhost/script.hpp>
 #include <clusterhost/types.hpp>
 #include <memory>
 #include <span>
@@ -98,9 +99,6 @@ class Provider {
   /// Sends what the round changed. If it throws, the host starts a new round.
   virtual void commit();
 };
-
-/// `text` as one word of a shell command, whatever it holds.
-std::string shell_quote(std::string_view text);
 
 using Factory = std::unique_ptr<Provider> (*)(const Context&);
 

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Edits the cluster's lines in ~/.ssh/authorized_keys, and no others.
+source sdk/shell/replace_file.sh
+
+# authorize_key LINE COMMENT...
+#
+# Removes the keys that have one of the comments, and adds LINE unless it is empty.
+authorize_key() (
+  wanted=$1 file=~/.ssh/authorized_keys lines=() kept=() changed=''
+  shift
+  umask 077
+  # Hosts that share a home all come here at once.
+  mkdir -p ~/.ssh ~/.clusterhost && exec 9>>~/.clusterhost/keys.lock && flock -w 60 9 || exit
+  [[ ! -e $file ]] || mapfile -t lines <"$file" || exit
+  for line in "${lines[@]}"; do
+    if [[ $wanted && $line == "$wanted" ]]; then
+      wanted=''
+    elif [[ ${line##* } && " $* " == *" ${line##* } "* ]]; then
+      changed=yes
+      continue
+    fi
+    kept+=("$line"$'\n')
+  done
+  [[ $changed$wanted ]] || exit 0
+  replace_file --users "$file" printf %s "${kept[@]}" "${wanted:+$wanted$'\n'}"
+)
