@@ -1,7 +1,7 @@
 // This program and some plugins, with their own loader and libraries, on a node's host.
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 
 namespace clusterhost {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cluster/difference.hpp"
+#include "plan/difference.hpp"
 #include "support/digest.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"

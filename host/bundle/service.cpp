@@ -1,6 +1,6 @@
 #include "bundle/service.hpp"
 
-#include "cluster/shell.hpp"
+#include "node/shell.hpp"
 
 namespace clusterhost {
 namespace {

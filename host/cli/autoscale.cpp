@@ -1,6 +1,6 @@
 #include "bundle/service.hpp"
 #include "cli/cluster_access.hpp"
-#include "cluster/launcher.hpp"
+#include "reconcile/launcher.hpp"
 #include "scale/desk.hpp"
 #include "scale/loop.hpp"
 #include "support/log.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/output.hpp"
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 #include "plugin/discovery.hpp"
 
 namespace clusterhost::cli {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/cluster_access.hpp"
-#include "cluster/teardown.hpp"
+#include "reconcile/teardown.hpp"
 
 namespace clusterhost::cli {
 

@@ -5,10 +5,10 @@
 
 #include "cli/down.hpp"
 #include "cli/up.hpp"
-#include "cluster/container.hpp"
-#include "cluster/delivery.hpp"
-#include "cluster/guards.hpp"
-#include "cluster/shell.hpp"
+#include "fleet/guards.hpp"
+#include "node/container.hpp"
+#include "node/delivery.hpp"
+#include "node/shell.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -122,7 +122,7 @@ class Visit {
       throw UsageError("--run-env docker needs a docker section");
     const bool drives_engine = container && trim(command).starts_with(container->engine + " ");
     return place == "host" || (place == "auto" && drives_engine) ? cluster_->reach(node).host
-                                                                 : cluster_->workplace(node);
+                                                                 : workplace(*cluster_, node);
   }
 
   std::string script(const Node& node, const std::string& command) const {
@@ -213,7 +213,7 @@ int submit(const Invocation& call) {
   Visit visit(call, true);
   const std::string name = script.filename();
   on_each_node(visit.nodes(), [&](const Node& node) {
-    upload(*visit.cluster().workplace(node), {fs::canonical(script), name, {}, {"--checksum"}});
+    upload(*workplace(visit.cluster(), node), {fs::canonical(script), name, {}, {"--checksum"}});
   });
   return visit.run(fmt::format(
       "$(command -v python || echo python3) ~/{} {}", shell_quote(name),

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cluster/guards.hpp"
+#include "fleet/guards.hpp"
 #include "jobs/submission.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"

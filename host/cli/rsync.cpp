@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "cli/cluster_access.hpp"
-#include "cluster/container.hpp"
-#include "cluster/delivery.hpp"
-#include "cluster/guards.hpp"
+#include "fleet/guards.hpp"
+#include "node/container.hpp"
+#include "node/delivery.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -107,11 +107,11 @@ int rsync_up(const Invocation& call) {
   const auto nodes = choose_nodes(call, *cluster);
   if (explicit_paths) {
     on_each_node(nodes, [&](const Node& node) {
-      upload(*cluster->workplace(node), {local_path(call.arguments[1]),
-                                         call.arguments[2],
-                                         spec.sync_rules,
-                                         {},
-                                         transfer_meter(node, call.arguments[1])});
+      upload(*workplace(*cluster, node), {local_path(call.arguments[1]),
+                                          call.arguments[2],
+                                          spec.sync_rules,
+                                          {},
+                                          transfer_meter(node, call.arguments[1])});
     });
   } else {
     send_mounts(*cluster, nodes, spec.mounts);
@@ -134,7 +134,7 @@ int rsync_down(const Invocation& call) {
     };
     if (explicit_paths) {
       const fs::path local = local_path(call.arguments[2]);
-      return fetch(*cluster->workplace(node), call.arguments[1],
+      return fetch(*workplace(*cluster, node), call.arguments[1],
                    call.has("all-nodes") ? local / folder / "" : local);
     }
     for (const auto& mount : spec.mounts) {

@@ -1,6 +1,6 @@
 // Commands that only look.
 #include "cli/cluster_access.hpp"
-#include "cluster/steps.hpp"
+#include "node/steps.hpp"
 #include "scale/control.hpp"
 #include "scale/report.hpp"
 #include "support/log.hpp"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cluster/executor.hpp"
+#include "reconcile/executor.hpp"
 #include "scale/control.hpp"
 #include "scale/source.hpp"
 #include "support/log.hpp"

@@ -1,5 +1,5 @@
 #include "cli/cluster_access.hpp"
-#include "cluster/difference.hpp"
+#include "plan/difference.hpp"
 
 namespace clusterhost::cli {
 namespace {

@@ -1,7 +1,8 @@
 #include "jobs/attempt.hpp"
 
-#include "cluster/record.hpp"
-#include "cluster/shell.hpp"
+#include "node/container.hpp"
+#include "node/record.hpp"
+#include "node/shell.hpp"
 #include "support/digest.hpp"
 
 namespace clusterhost::jobs {
@@ -76,9 +77,11 @@ std::optional<int> follow_attempt(Cluster& cluster, const Node& head, const Job&
     if (has_begun) output(std::string_view(before).substr(at + mark.size()));
   };
   Output said;
-  said.status = cluster.workplace(head)->run(
-      run_input,
-      {.input = sized(script), .hold_input = true, .out = take, .err = keep_tail(said.err, 4096)});
+  said.status = workplace(cluster, head)
+                    ->run(run_input, {.input = sized(script),
+                                      .hold_input = true,
+                                      .out = take,
+                                      .err = keep_tail(said.err, 4096)});
   const auto at = said.err.rfind(mark);
   if (said.status != 0 || at == std::string::npos) throw Error(said.complaint());
   const std::string status(trim(std::string_view(said.err).substr(at + mark.size())));

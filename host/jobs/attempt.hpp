@@ -1,7 +1,7 @@
 // One run of a job's command, on the head of its cluster.
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 #include "jobs/store.hpp"
 
 namespace clusterhost::jobs {

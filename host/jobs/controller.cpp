@@ -2,8 +2,8 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "cluster/executor.hpp"
-#include "cluster/teardown.hpp"
+#include "reconcile/executor.hpp"
+#include "reconcile/teardown.hpp"
 #include "support/digest.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bundle/credentials.hpp"
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 
 namespace clusterhost::jobs {
 

@@ -5,10 +5,10 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "cluster/executor.hpp"
-#include "cluster/teardown.hpp"
 #include "jobs/attempt.hpp"
 #include "jobs/store.hpp"
+#include "reconcile/executor.hpp"
+#include "reconcile/teardown.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 

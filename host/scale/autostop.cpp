@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cluster/teardown.hpp"
+#include "reconcile/teardown.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {

@@ -1,7 +1,7 @@
 // `autoscaler.idle_down_minutes`.
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 #include "scale/decision.hpp"
 
 namespace clusterhost::scale {

@@ -1,7 +1,7 @@
 // What a client's commands do about the autoscaler.
 #pragma once
 
-#include "cluster/executor.hpp"
+#include "reconcile/executor.hpp"
 #include "scale/desk.hpp"
 
 namespace clusterhost::scale {

@@ -1,7 +1,7 @@
 // The autoscaler's desk on the head, where clients leave orders and it leaves its report.
 #pragma once
 
-#include "cluster/lock.hpp"
+#include "node/lock.hpp"
 
 namespace clusterhost::scale {
 

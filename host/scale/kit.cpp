@@ -1,7 +1,7 @@
 #include "scale/kit.hpp"
 
 #include "bundle/credentials.hpp"
-#include "cluster/container.hpp"
+#include "node/container.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 

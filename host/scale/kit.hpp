@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bundle/service.hpp"
-#include "cluster/executor.hpp"
+#include "reconcile/executor.hpp"
 #include "scale/desk.hpp"
 #include "scale/head_file.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 
 namespace clusterhost::scale {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/executor.hpp"
+#include "reconcile/executor.hpp"
 #include "scale/decision.hpp"
 #include "scale/source.hpp"
 

@@ -2,7 +2,8 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "cluster/shell.hpp"
+#include "node/container.hpp"
+#include "node/shell.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
 
@@ -32,7 +33,7 @@ class CommandSource final : public Source {
     const Deadline deadline(30s, "demand_command did not finish in 30 s");
     Output output;
     output.status =
-        run_interruptibly(*cluster_.workplace(head),
+        run_interruptibly(*workplace(cluster_, head),
                           user_shell(spec.autoscaler.demand_command, node_environment(head, head),
                                      !spec.on_head || spec.on_head->login_shells),
                           output.streams());
@@ -122,7 +123,7 @@ class RaySource final : public Source {
     auto reader = std::move(reader_);
     try {
       if (!reader) {
-        reader = std::make_unique<RayReader>(cluster_.workplace(head), user_shell(run_python, {}));
+        reader = std::make_unique<RayReader>(workplace(cluster_, head), user_shell(run_python, {}));
       }
       Json answer = reader->ask(request);
       reader_ = std::move(reader);

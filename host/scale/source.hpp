@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "fleet/cluster.hpp"
 #include "scale/load.hpp"
 
 namespace clusterhost::scale {

@@ -63,6 +63,13 @@ class PreludeTransport final : public WrappedTransport {
   Output ask(const std::string& script) override { return inner_->ask(wrap_(script, false)); }
 };
 
+std::string checked(const std::string& what, const std::function<Output()>& ask) {
+  const Deadline deadline(2min, fmt::format("cannot {}: no answer in two minutes", what));
+  Output output = ask();
+  if (output.status != 0) throw Error(fmt::format("cannot {}: {}", what, output.complaint()));
+  return std::move(output.out);
+}
+
 }  // namespace
 
 void Transport::forward(int socket, const std::string& host, int port) {
@@ -83,11 +90,17 @@ Output Transport::capture(const std::string& script, std::string input) {
 
 Output Transport::ask(const std::string& script) { return capture(run_input, sized(script)); }
 
+int Transport::run_script(const ScriptCall& call, Streams streams) {
+  streams.input.insert(0, sized(call.text()));
+  return run(run_input, streams);
+}
+
 std::string Transport::check(const std::string& what, const std::string& script) {
-  const Deadline deadline(2min, fmt::format("cannot {}: no answer in two minutes", what));
-  Output output = ask(script);
-  if (output.status != 0) throw Error(fmt::format("cannot {}: {}", what, output.complaint()));
-  return std::move(output.out);
+  return checked(what, [&] { return ask(script); });
+}
+
+std::string Transport::check(const std::string& what, const ScriptCall& call) {
+  return checked(what, [&] { return ask_script(call); });
 }
 
 TransportPtr argv_transport(Strings argv, Strings terminal_argv) {

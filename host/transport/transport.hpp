@@ -7,6 +7,7 @@
 
 namespace clusterhost {
 
+using sdk::ScriptCall;
 using sdk::shell_quote;
 
 /// The node could not be reached, or was lost. This says nothing about whether it is alive.
@@ -46,9 +47,14 @@ class Transport {
   /// that holds its output, and is neither limited in size nor shown in process lists.
   virtual Output ask(const std::string& script);
 
+  /// `run` and `ask` for a script from a file. Neither shows it in process lists.
+  virtual int run_script(const ScriptCall& call, Streams streams);
+  virtual Output ask_script(const ScriptCall& call) { return ask(call.text()); }
+
   Output capture(const std::string& script, std::string input = {});
   /// Returns the output of `ask`. Throws "cannot `what`" if it fails, or takes over two minutes.
   std::string check(const std::string& what, const std::string& script);
+  std::string check(const std::string& what, const ScriptCall& call);
 };
 
 using TransportPtr = std::shared_ptr<Transport>;

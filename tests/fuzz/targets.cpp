@@ -4,9 +4,9 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "cluster/plan.hpp"
 #include "config/cluster_file.hpp"
 #include "config/writer.hpp"
+#include "plan/plan.hpp"
 #include "plugin/client.hpp"
 #include "scale/decision.hpp"
 #include "support/json.hpp"

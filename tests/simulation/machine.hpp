@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/node.hpp"
+#include "fleet/node.hpp"
 #include "support/files.hpp"
 #include "transport/transport.hpp"
 

@@ -1,6 +1,6 @@
 #include "referee.hpp"
 
-#include "cluster/record.hpp"
+#include "node/record.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::simulation {

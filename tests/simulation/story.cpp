@@ -1,8 +1,8 @@
 #include "story.hpp"
 
 #include "chance.hpp"
-#include "cluster/executor.hpp"
-#include "cluster/teardown.hpp"
+#include "reconcile/executor.hpp"
+#include "reconcile/teardown.hpp"
 #include "referee.hpp"
 #include "scale/desk.hpp"
 #include "scale/loop.hpp"

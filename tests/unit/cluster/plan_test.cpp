@@ -1,10 +1,10 @@
-#include "cluster/plan.hpp"
+#include "plan/plan.hpp"
 
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "cluster/container.hpp"
 #include "config/cluster_file.hpp"
+#include "node/container.hpp"
 #include "scale/decision.hpp"
 #include "scale/head_file.hpp"
 

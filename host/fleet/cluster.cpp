@@ -1,0 +1,299 @@
+#include "fleet/cluster.hpp"
+
+#include <algorithm>
+#include <clusterhost/wire.hpp>
+
+#include "fleet/guards.hpp"
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+using sdk::AddressKind;
+
+// Clouds set different values on different nodes only one call at a time. Past this many nodes,
+// workers' host keys are kept on the head, whose own key is always in a tag.
+constexpr std::size_t most_tagged_host_keys = 32;
+
+fs::path generated_key() { return state_dir() / "keys/id_ed25519"; }
+
+}  // namespace
+
+sdk::NodeConfigs node_configs(const ClusterSpec& spec) {
+  sdk::NodeConfigs configs;
+  for (const auto& [name, type] : spec.node_types) configs[name] = type.node_config;
+  return configs;
+}
+
+sdk::Cluster describe_cluster(const ClusterFile& file, const Manifest& plugin) {
+  return {.name = file.spec.name,
+          .type = file.spec.provider_type,
+          .provider = file.spec.provider,
+          .auth = file.resolved.value("auth", Json::object()),
+          .state_dir = state_dir() / "plugins" / plugin.name,
+          .node_configs = node_configs(file.spec)};
+}
+
+Cluster::Cluster(const ClusterFile& file, const Manifest& plugin, const Options& options)
+    : spec_(file.spec),
+      resolved_(file.resolved),
+      options_(options),
+      // One name may serve several regions or sets of hosts.
+      local_dir_(spec_.on_head
+                     ? home_dir() / relative_node_dir({.id = spec_.on_head->node})
+                     : state_dir() / "clusters" / slug(spec_.name + " " + spec_.provider.dump())),
+      ssh_(spec_.auth, options.forget_host_keys),
+      provider_(
+          plugin, describe_cluster(file, plugin),
+          [this](const auto& commands) { return ssh_.run_ssh(commands); }, options.provider),
+      inventory_(provider_, spec_.name, local_dir_ / "launches") {
+  if (can().public_keys && fs::exists(generated_key())) ssh_.set_default_key(generated_key());
+}
+
+void Cluster::check(ClusterFile& file) {
+  check_provider_keys(file, provider_.description().config_keys);
+  for (auto& problem : provider_.validate(file.resolved)) file.report(std::move(problem));
+  if (can().shares_computer) guard_file(file);
+}
+
+void Cluster::load_managed_types() {
+  const auto managed = provider_.node_types();
+  managed_types_ = managed;
+  if (managed.empty()) return;
+  spec_.node_types.clear();
+  machines_.emplace();
+  for (const auto& type : managed) {
+    spec_.node_types[type.name] = {.min_workers = type.min_workers,
+                                   .max_workers = type.max_workers};
+    (*machines_)[type.name] = {.resources = type.resources, .group_size = type.group_size};
+    if (type.head) spec_.head_type = type.name;
+  }
+}
+
+bool Cluster::has_stale_types() { return Json(provider_.node_types()) != managed_types_; }
+
+std::vector<Node> Cluster::list() {
+  nodes_ = inventory_.list();
+  for (auto& node : nodes_) {
+    for (const auto kind : {AddressKind::internal, AddressKind::external}) {
+      const auto known = addresses_.find({instance_of(node), kind});
+      if (known == addresses_.end()) continue;
+      if (node.state != State::running) {
+        addresses_.erase(known);  // It may come back with another.
+      } else if (address_of(node, kind).empty()) {
+        address_of(node, kind) = known->second;
+      }
+    }
+  }
+  return nodes_;
+}
+
+std::optional<Node> Cluster::head() const {
+  const Node* head = leading_head(nodes_);
+  return head ? std::optional(*head) : std::nullopt;
+}
+
+void Cluster::add_addresses(AddressKind kind) {
+  if (!can().addresses || (kind == AddressKind::external && !can().external_addresses)) return;
+  const Semaphore::Slot turn(asking_);
+  NodeIds lacking;
+  for (auto& node : nodes_) {
+    if (node.state == State::running && address_of(node, kind).empty()) lacking.push_back(node.id);
+  }
+  const auto found = provider_.addresses(lacking, kind);
+  for (auto& node : nodes_) {
+    if (!found.contains(node.id)) continue;
+    address_of(node, kind) = addresses_[{instance_of(node), kind}] = found.at(node.id);
+  }
+}
+
+AddressKind Cluster::address_kind(const Node& node) const {
+  if (options_.address_kind) return *options_.address_kind;
+  const bool internal = !can().external_addresses || spec_.on_head ||
+                        (spec_.use_internal_ips && !(is_head(node) && spec_.use_external_head_ip));
+  return internal ? AddressKind::internal : AddressKind::external;
+}
+
+sdk::Access Cluster::access(const Node& node) {
+  const auto key = [](const Node& of) {
+    return join({instance_of(of), of.internal_ip, of.external_ip, of.details.dump()}, " ");
+  };
+  const Semaphore::Slot turn(asking_);
+  if (!access_.contains(key(node))) {
+    // One call serves all the nodes that are about to ask.
+    std::vector<Node> batch{node};
+    std::copy_if(nodes_.begin(), nodes_.end(), std::back_inserter(batch), [&](const Node& other) {
+      return other.state == State::running && other.id != node.id && !access_.contains(key(other));
+    });
+    auto answers = provider_.connect(batch);
+    for (const auto& asked : batch) access_[key(asked)] = std::move(answers[asked.id]);
+  }
+  return access_.at(key(node));
+}
+
+// The address tells, since a worker that shares the head's home has the head's file too.
+bool Cluster::is_here(const Node& node) const {
+  return spec_.on_head && spec_.on_head->node == node.id && !can().shares_computer &&
+         is_own_address(node.internal_ip);
+}
+
+Route Cluster::reach(const Node& node) {
+  if (options_.transport) return {options_.transport(node)};
+  sdk::Access way = access(node);
+  Route route;
+  if (is_here(node)) {
+    route.host = argv_transport({"env"}, {});
+  } else if (!way.argv.empty()) {
+    route.host = argv_transport(way.argv, way.terminal_argv);
+  } else {
+    SshPool::Gateway gateway;
+    if (const auto leader = head();
+        leader && !is_head(node) && leader->state == State::running && !spec_.on_head) {
+      gateway.connect = [this, leader] { return reach(*leader).host; };
+    }
+    if (way.ssh.host.empty()) {
+      const auto address = [&](AddressKind kind) {
+        if (Node copy = node; !address_of(copy, kind).empty()) return address_of(copy, kind);
+        add_addresses(kind);
+        const auto listed = std::find_if(nodes_.begin(), nodes_.end(), [&](const Node& other) {
+          return instance_of(other) == instance_of(node);
+        });
+        return listed == nodes_.end() ? std::string() : address_of(*listed, kind);
+      };
+      way.ssh.host = address(address_kind(node));
+      gateway.host = node.internal_ip;
+      if (way.ssh.host.empty()) {
+        way.ssh.host = address(AddressKind::internal);
+        gateway.only = true;
+      }
+      if (way.ssh.host.empty()) {
+        throw ConnectionError(ConnectionError::Cause::no_route, node.id + " has no address yet");
+      }
+    }
+    HostIdentity identity{node.id};
+    if (!can().reuses_machines) {
+      identity.alias = "clusterhost-" + sha256(spec_.name + " " + instance_of(node)).substr(0, 24);
+      identity.fingerprint = fingerprint(node, identity.alias);
+    }
+    const AddressKind kind = address_kind(node);
+    try {
+      route.ssh = ssh_.connect(way.ssh, identity, gateway);
+    } catch (const ConnectionError&) {
+      if (options_.tries_both_kinds && is_head(node) && can().external_addresses) {
+        options_.address_kind =
+            kind == AddressKind::internal ? AddressKind::external : AddressKind::internal;
+      }
+      throw;
+    }
+    if (is_head(node)) options_.tries_both_kinds = false;
+    route.host = route.ssh->transport;
+  }
+  route.host = with_prelude(route.host, way.prelude);
+  return route;
+}
+
+std::string Cluster::fingerprint(const Node& node, const std::string& alias) {
+  const std::string& tagged = tag_of(node, tag::host_key);
+  if (tagged.starts_with("v1-")) return tagged;
+  const auto leader = head();
+  const bool met_before = tag_of(node, tag::status) != status::uninitialized;
+  if (is_head(node) || !met_before || !leader || !is_ready(*leader) ||
+      fs::exists(pin_file(alias))) {
+    return {};
+  }
+  const Semaphore::Slot turn(reading_keys_);
+  if (!shared_keys_) {
+    const std::string lines = reach(*leader).host->check(
+        "read the workers' host keys",
+        fmt::format("cat {}/host_keys 2>/dev/null; :", node_dir(*leader)));
+    shared_keys_.emplace();
+    for (const auto& line : split(lines, '\n')) {
+      if (const Strings fields = split(line, ' '); fields.size() == 2) {
+        (*shared_keys_)[fields[0]] = fields[1];
+      }
+    }
+  }
+  return (*shared_keys_)[alias];
+}
+
+sdk::Tags Cluster::host_key_tag(const Node& node, const Route& route) {
+  if (!route.ssh || can().reuses_machines || route.ssh->keys.known().empty()) return {};
+  const std::string seen = key_fingerprint(route.ssh->keys.known().front());
+  const std::string& tagged = tag_of(node, tag::host_key);
+  if (tagged == seen) return {};
+  const bool is_cheap = is_head(node) || !tagged.empty() || nodes_.size() <= most_tagged_host_keys;
+  if (is_cheap && can().writable_tags) return {{tag::host_key, seen}};
+  unshared_keys_ += fmt::format("{} {}\n", route.ssh->keys.name(), seen);
+  return {};
+}
+
+void Cluster::share_host_keys() {
+  const auto leader = head();
+  if (unshared_keys_.empty() || !leader) return;
+  reach(*leader).host->check(
+      "store the workers' host keys",
+      fmt::format("printf %s {} >>{}/host_keys", shell_quote(std::exchange(unshared_keys_, {})),
+                  node_dir(*leader)));
+}
+
+std::string Cluster::public_key() {
+  if (!spec_.auth.public_key.empty()) {
+    const auto line = read_file(spec_.auth.public_key);
+    if (!line) throw system_failure("cannot read " + spec_.auth.public_key.string());
+    return std::string(trim(*line));
+  }
+  if (!spec_.auth.private_key.empty()) return public_key_of(spec_.auth.private_key);
+  if (!fs::exists(generated_key())) {
+    make_private_dir(generated_key().parent_path());
+    const TempDir draft(generated_key().parent_path());
+    const Output made = capture_process({"ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C",
+                                         "clusterhost", "-f", draft.path() / "key"});
+    if (made.status != 0) throw Error("cannot make an SSH key: " + made.complaint());
+    std::error_code lost_race;  // Unlike a rename, a link keeps a key that nodes may already trust.
+    fs::create_hard_link(draft.path() / "key", generated_key(), lost_race);
+  }
+  ssh_.set_default_key(generated_key());
+  return public_key_of(generated_key());
+}
+
+// Keyed by the node, since hosts may share a home.
+std::string Cluster::relative_node_dir(const Node& node) const {
+  return fmt::format(".clusterhost/nodes/{}/{}", slug(spec_.name), slug(node.id));
+}
+
+std::string Cluster::node_dir(const Node& node) const {
+  return "\"$HOME\"/" + relative_node_dir(node);
+}
+
+const sdk::MachineType& Cluster::machine(const std::string& type) {
+  const Semaphore::Slot turn(asking_);
+  if (!machines_) {
+    try {
+      machines_ = provider_.machine_types(node_configs(spec_));
+    } catch (const ProviderError& error) {
+      log::warning("cannot tell what the machines offer, so only the file's resources count: {}",
+                   error.describe());
+      machines_.emplace();
+    }
+  }
+  return (*machines_)[type];
+}
+
+sdk::Resources Cluster::resources(const std::string& type, int host_index, bool head) {
+  const sdk::MachineType& offered = machine(type);
+  sdk::Resources amounts = offered.resources;
+  if (head) amounts.erase("memory");  // Ray sets the head's aside for its own processes.
+  amounts.insert(offered.first_host_resources.begin(), offered.first_host_resources.end());
+  if (const auto written = spec_.node_types.find(type); written != spec_.node_types.end()) {
+    for (const auto& [name, amount] : written->second.resources) amounts[name] = amount;
+  }
+  if (host_index > 0) {
+    for (const auto& [name, amount] : offered.first_host_resources) amounts.erase(name);
+  }
+  return amounts;
+}
+
+int Cluster::group_size(const std::string& type) { return machine(type).group_size; }
+
+}  // namespace clusterhost

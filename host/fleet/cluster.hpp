@@ -1,0 +1,111 @@
+#pragma once
+
+#include "config/cluster_file.hpp"
+#include "fleet/inventory.hpp"
+#include "plugin/manifest.hpp"
+#include "transport/ssh_pool.hpp"
+
+namespace clusterhost {
+
+/// A way to a node.
+struct Route {
+  TransportPtr host;     ///< To the machine itself, outside any container.
+  SshConnectionPtr ssh;  ///< Null if the provider gave an argv, or the node is this computer.
+};
+
+/// A cluster file joined to its provider: which nodes there are, and how to reach them.
+class Cluster {
+ public:
+  struct Options {
+    std::set<NodeId> forget_host_keys;
+    /// The kind of address to connect to, in place of the file's choice.
+    std::optional<sdk::AddressKind> address_kind;
+    /// Until the head has answered, each failure to reach it switches to the other kind.
+    bool tries_both_kinds = false;
+    /// A simulation's stand-ins for the plugin and for the ways to the nodes.
+    ProviderClient::StandIn provider;
+    std::function<TransportPtr(const Node&)> transport;
+  };
+
+  /// Opens the provider, which touches no network.
+  Cluster(const ClusterFile& file, const Manifest& plugin, const Options& options);
+
+  /// Adds what the provider and its guards find wrong with the file.
+  void check(ClusterFile& file);
+  /// Takes the node types from a manager that owns them.
+  void load_managed_types();
+  /// Whether the manager's are no longer those that were taken.
+  bool has_stale_types();
+
+  const ClusterSpec& spec() const { return spec_; }
+  /// See ClusterFile::resolved.
+  const Json& resolved() const { return resolved_; }
+  ProviderClient& provider() { return provider_; }
+  const sdk::Capabilities& can() const { return provider_.can(); }
+  Inventory& inventory() { return inventory_; }
+  SshPool& ssh() { return ssh_; }
+  /// Where this computer keeps what it knows of the cluster.
+  const fs::path& local_dir() const { return local_dir_; }
+
+  /// Lists the nodes. `nodes` and `head` answer from the last listing.
+  std::vector<Node> list();
+  const std::vector<Node>& nodes() const { return nodes_; }
+  std::optional<Node> head() const;
+  /// Fills in `kind` for running nodes, if the listing leaves it out.
+  void add_addresses(sdk::AddressKind kind);
+  /// The kind of address that the client uses for this node.
+  sdk::AddressKind address_kind(const Node& node) const;
+
+  /// Throws ConnectionError if the node cannot be reached now.
+  Route reach(const Node& node);
+
+  /// The tag that pins the node's host key for other clients, if it should get one.
+  sdk::Tags host_key_tag(const Node& node, const Route& route);
+  /// Stores on the head the host keys of workers that were not given a tag.
+  void share_host_keys();
+  /// The public line of the client's key, which is made if the file names none.
+  std::string public_key();
+
+  /// Bash for the node's directory of records, and the same relative to its home.
+  std::string node_dir(const Node& node) const;
+  std::string relative_node_dir(const Node& node) const;
+
+  /// The Ray resources of one host: the machine's, overridden by the file's.
+  sdk::Resources resources(const std::string& type, int host_index, bool head);
+  /// How many hosts a node of this type has.
+  int group_size(const std::string& type);
+
+ private:
+  bool is_here(const Node& node) const;
+  sdk::Access access(const Node& node);
+  std::string fingerprint(const Node& node, const std::string& alias);
+  const sdk::MachineType& machine(const std::string& type);
+
+  ClusterSpec spec_;
+  Json resolved_;
+  Options options_;
+  fs::path local_dir_;
+  SshPool ssh_;
+  ProviderClient provider_;
+  Inventory inventory_;
+  std::vector<Node> nodes_;
+  Json managed_types_ = Json::array();
+
+  Semaphore asking_;
+  std::map<std::string, sdk::Access> access_;
+  std::map<std::pair<std::string, sdk::AddressKind>, std::string> addresses_;
+  std::optional<std::map<std::string, sdk::MachineType>> machines_;
+  Semaphore reading_keys_;
+  std::optional<std::map<std::string, std::string>> shared_keys_;
+  std::string unshared_keys_;
+};
+
+inline std::string& address_of(Node& node, sdk::AddressKind kind) {
+  return kind == sdk::AddressKind::internal ? node.internal_ip : node.external_ip;
+}
+
+sdk::NodeConfigs node_configs(const ClusterSpec& spec);
+/// What a provider instance is told of the cluster in `file`.
+sdk::Cluster describe_cluster(const ClusterFile& file, const Manifest& plugin);
+
+}  // namespace clusterhost

@@ -1,0 +1,248 @@
+#include "fleet/inventory.hpp"
+
+#include <algorithm>
+#include <clusterhost/wire.hpp>
+
+#include "support/digest.hpp"
+#include "support/json.hpp"
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
+
+namespace clusterhost {
+namespace {
+
+constexpr int journal_version = 1;
+
+// Seconds for which a node is expected although no listing has it. A provider with `find` lags
+// more, and its own retry hints end the wait sooner.
+constexpr std::time_t grace = 30;
+constexpr std::time_t grace_with_find = 300;
+
+fs::path journal_file(const fs::path& dir, const std::string& token) {
+  return dir / fs::path(token + ".json").filename();
+}
+
+}  // namespace
+
+Inventory::Inventory(ProviderClient& provider, std::string cluster_name, fs::path journal_dir)
+    : provider_(provider), cluster_name_(std::move(cluster_name)), dir_(std::move(journal_dir)) {}
+
+std::vector<Inventory::Entry> Inventory::load() const {
+  std::vector<Entry> entries;
+  std::error_code absent;
+  for (const auto& file : fs::directory_iterator(dir_, absent)) {
+    if (file.path().extension() != ".json") continue;
+    try {
+      const Json json = Json::parse(read_file(file).value_or(""));
+      if (json.at("version") != journal_version) continue;
+      Entry entry{json.at("request"), json.at("sent"), json.at("answered"),
+                  json.at("nodes"),   json.at("seen"), json.at("group_size")};
+      const bool lags = provider_.can().find && entry.answered;
+      if (std::abs(time(nullptr) - entry.sent) <= (lags ? grace_with_find : grace)) {
+        entries.push_back(std::move(entry));
+        continue;
+      }
+    } catch (const std::exception& error) {
+      log::debug("dropping the damaged {}: {}", file.path().string(), error.what());
+    }
+    fs::remove(file, absent);
+  }
+  return entries;
+}
+
+void Inventory::save(const Entry& entry) const {
+  const fs::path file = journal_file(dir_, entry.request.token);
+  // A spent entry is kept if the head may have an older copy, which it is to replace.
+  if (entry.answered && entry.nodes.empty() && (!provider_.can().find || entry.seen.empty())) {
+    std::error_code absent;
+    fs::remove(file, absent);
+    return;
+  }
+  sdk::LaunchRequest request = entry.request;
+  request.node_config = Json::object();  // It may hold secrets, and the tags have its hash.
+  write_file(file, sdk::to_text({{"version", journal_version},
+                                 {"request", request},
+                                 {"sent", entry.sent},
+                                 {"answered", entry.answered},
+                                 {"nodes", entry.nodes},
+                                 {"seen", entry.seen},
+                                 {"group_size", entry.group_size}}));
+}
+
+std::vector<Node> Inventory::list() {
+  std::map<NodeId, Node> by_id;
+  for (auto& node : provider_.list({{tag::cluster, cluster_name_}})) {
+    by_id.emplace(NodeId(node.id), std::move(node));
+  }
+  if (provider_.can().find) find_missing(by_id);
+  add_missing(by_id);
+
+  std::vector<Node> nodes;
+  for (auto& [id, node] : by_id) {
+    if (node.state != State::terminated && (is_head(node) || is_worker(node))) {
+      nodes.push_back(std::move(node));
+    }
+  }
+  std::stable_partition(nodes.begin(), nodes.end(), is_head);
+  return nodes;
+}
+
+void Inventory::find_missing(std::map<NodeId, Node>& nodes) {
+  NodeIds due;
+  std::set<NodeId> seen;
+  for (const auto& entry : load()) {
+    seen.insert(entry.seen.begin(), entry.seen.end());
+    for (const auto& node : entry.nodes) {
+      if (nodes.contains(node.id)) {
+        searches_.erase(node.id);
+      } else if (searches_[node.id].next <= Clock::now()) {
+        due.push_back(node.id);
+      }
+    }
+  }
+  auto found = provider_.find(due);
+  for (auto& node : found.nodes) {
+    if (tag_of(node, tag::cluster) == cluster_name_)
+      nodes.emplace(NodeId(node.id), std::move(node));
+  }
+  for (const auto& [id, failure] : found.failures) {
+    Search& search = searches_[id];
+    if (const auto delay = search.retries.after(failure)) {
+      search.next = Clock::now() + *delay;
+    } else if (failure.code == sdk::Code::not_found && seen.contains(id)) {
+      drop_seen({id});  // It has come and gone, as when someone else removed it.
+    } else {
+      throw std::exchange(search, {}).retries.give_up(provider_.type(), failure);
+    }
+  }
+}
+
+void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
+  unlisted_.clear();
+  for (auto& entry : load()) {
+    const auto before = std::tuple(entry.answered, entry.nodes.size(), entry.seen.size());
+    if (!entry.answered) {
+      for (const auto& [id, node] : nodes) {
+        if (tag_of(node, tag::token) == entry.request.token && entry.seen.insert(id).second) {
+          entry.nodes.push_back(node);
+          entry.group_size = node.group_size;
+        }
+      }
+      // Where listings lag, some nodes of a launch may turn up before the others.
+      entry.answered = entry.turned_up() >= (provider_.can().find ? entry.request.count : 1);
+    }
+    std::erase_if(entry.nodes, [&](const Node& expected) {
+      const auto [listed, added] = nodes.emplace(expected.id, expected);
+      if (added) {
+        unlisted_.insert(expected.id);
+        listed->second.state = State::pending;
+        listed->second.reason = "not listed yet";
+        return false;
+      }
+      entry.seen.insert(expected.id);
+      return !provider_.can().find || listed->second.state == State::terminated;
+    });
+    if (before != std::tuple(entry.answered, entry.nodes.size(), entry.seen.size())) save(entry);
+  }
+}
+
+bool Inventory::can_repeat(Entry open, const sdk::LaunchRequest& request) const {
+  open.request.tags.erase(tag::token);
+  return !open.answered && provider_.can().launch_tokens && open.request.tags == request.tags &&
+         open.request.count <= request.count + open.turned_up();
+}
+
+bool Inventory::must_wait(const sdk::LaunchRequest& request) const {
+  if (!provider_.can().find) return false;
+  bool is_open = false;
+  for (const auto& entry : load()) {
+    if (can_repeat(entry, request)) return false;
+    is_open = is_open || (!entry.answered && !sending_.contains(entry.request.token));
+  }
+  return is_open;
+}
+
+sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
+  request.token = random_token();
+  request.tags[tag::token] = request.token;
+  Entry entry{request};
+  request.tags.erase(tag::token);
+  for (auto& open : load()) {
+    if (can_repeat(open, request)) entry = std::move(open);
+  }
+  entry.request.node_config = request.node_config;
+  request = entry.request;
+
+  const auto note = [&] {
+    entry.sent = time(nullptr);
+    save(entry);
+  };
+  note();
+  // Retries may outlast the entry, which is needed should we be killed during the last of them.
+  Tasks renewer;
+  renewer.spawn([&] {
+    while (true) {
+      sleep_for(5s);
+      for (auto& latest : load()) {
+        if (latest.request.token == request.token)
+          entry = std::move(latest);  // A listing adds to it.
+      }
+      note();
+    }
+  });
+  sending_.insert(request.token);
+  const OnExit at_end([&] { sending_.erase(request.token); });
+  sdk::Launched launched;
+  try {
+    launched = provider_.launch(request);
+  } catch (const ProviderError& error) {
+    // Throttling says nothing of an earlier try, whose reply may have been lost.
+    const sdk::Code code = error.failure().code;
+    entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled;
+    note();
+    throw;
+  }
+  // A repeated launch may name nodes that have come and gone.
+  std::erase_if(launched.nodes, [](const Node& node) { return node.state == State::terminated; });
+  for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());
+  entry = {.request = request, .answered = true, .nodes = launched.nodes};
+  note();
+  return launched;
+}
+
+void Inventory::adopt(std::string_view entry) {
+  const std::string token = parse_object(entry, "the head's journal").at("request").at("token");
+  write_file(journal_file(dir_, token), entry);
+}
+
+std::map<std::string, std::string> Inventory::journal() const {
+  std::map<std::string, std::string> files;
+  for (const auto& entry : load()) {
+    const fs::path file = journal_file(dir_, entry.request.token);
+    if (auto text = read_file(file)) files[file.filename()] = std::move(*text);
+  }
+  return files;
+}
+
+void Inventory::forget(const NodeIds& terminated) {
+  std::set<NodeId> ids(terminated.begin(), terminated.end());
+  std::erase_if(ids, [this](const NodeId& id) { return is_unlisted(id); });
+  drop_seen(ids);
+}
+
+void Inventory::drop_seen(const std::set<NodeId>& ids) {
+  for (auto& entry : load()) {
+    const auto is_gone = [&](const Node& node) {
+      return ids.contains(node.id) && entry.seen.contains(node.id);
+    };
+    if (std::erase_if(entry.nodes, is_gone) > 0) save(entry);
+  }
+}
+
+bool Inventory::has_unanswered_launch() const {
+  const auto entries = load();
+  return std::any_of(entries.begin(), entries.end(),
+                     [](const Entry& entry) { return !entry.answered; });
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <set>
+
+#include "fleet/node.hpp"
+#include "plugin/client.hpp"
+#include "support/files.hpp"
+
+namespace clusterhost {
+
+/// The cluster's nodes: the provider's listing, plus those launched too recently to be in it.
+///
+/// Each launch is journalled on this computer before it is sent. So a command that follows at once,
+/// or after a crash, neither launches a second machine nor leaves the first behind.
+class Inventory {
+ public:
+  Inventory(ProviderClient& provider, std::string cluster_name, fs::path journal_dir);
+
+  /// All but terminated nodes, the head first. A new node that is not listed yet is `pending`.
+  std::vector<Node> list();
+  /// Whether an earlier launch of unknown outcome, which `request` would not repeat, may still
+  /// turn out to have made the nodes that it is for.
+  bool must_wait(const sdk::LaunchRequest& request) const;
+  /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
+  sdk::Launched launch(sdk::LaunchRequest request);
+  /// Takes over a file of the journal that was left on the head.
+  void adopt(std::string_view entry);
+  /// The journal's files, by name.
+  std::map<std::string, std::string> journal() const;
+  /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
+  void forget(const NodeIds& terminated);
+
+  /// Whether the last `list` had to add this node.
+  bool is_unlisted(const NodeId& id) const { return unlisted_.contains(id); }
+  /// Whether a launch of unknown outcome may still produce nodes.
+  bool has_unanswered_launch() const;
+
+ private:
+  struct Entry {
+    sdk::LaunchRequest request;
+    std::time_t sent = 0;
+    bool answered = false;
+    std::vector<Node> nodes;
+    std::set<NodeId> seen;
+    int group_size = 1;  ///< Of those seen while there is no answer.
+
+    /// How many of `request.count` have been in a listing.
+    int turned_up() const { return std::ssize(seen) / std::max(group_size, 1); }
+  };
+  struct Search {
+    Retries retries;
+    Clock::time_point next;
+  };
+
+  std::vector<Entry> load() const;
+  void save(const Entry& entry) const;
+  bool can_repeat(Entry open, const sdk::LaunchRequest& request) const;
+  void drop_seen(const std::set<NodeId>& ids);
+  void find_missing(std::map<NodeId, Node>& nodes);
+  void add_missing(std::map<NodeId, Node>& nodes);
+
+  ProviderClient& provider_;
+  std::string cluster_name_;
+  fs::path dir_;
+  std::map<NodeId, Search> searches_;
+  std::set<NodeId> unlisted_;
+  std::set<std::string> sending_;  ///< Tokens.
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,7 @@
+layer_sources = files(
+  'cluster.cpp',
+  'guards.cpp',
+  'inventory.cpp',
+  'node.cpp',
+  'tag_writer.cpp',
+)

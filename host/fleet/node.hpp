@@ -1,0 +1,64 @@
+// What a node's tags mean.
+#pragma once
+
+#include "config/spec.hpp"
+
+namespace clusterhost {
+
+using sdk::Node;
+using sdk::NodeId;
+using sdk::State;
+
+namespace tag {
+using namespace sdk::tag;
+inline constexpr const char* launch_hash = "clusterhost-launch";
+inline constexpr const char* host_key = "clusterhost-host-key";
+/// A random id, made with a cluster's first head and handed on to every later node. It tells the
+/// cluster from another that is later given its name.
+inline constexpr const char* life = "clusterhost-life";
+inline constexpr const char* owner = "clusterhost-owner";
+}  // namespace tag
+
+/// Ray's values of tag::status.
+namespace status {
+inline constexpr const char* uninitialized = "uninitialized";
+inline constexpr const char* waiting_for_ssh = "waiting-for-ssh";
+inline constexpr const char* syncing_files = "syncing-files";
+inline constexpr const char* setting_up = "setting-up";
+inline constexpr const char* up_to_date = "up-to-date";
+inline constexpr const char* update_failed = "update-failed";
+}  // namespace status
+
+/// Empty if the node lacks it.
+const std::string& tag_of(const Node& node, const char* key);
+inline const std::string& type_of(const Node& node) { return tag_of(node, tag::node_type); }
+inline bool is_head(const Node& node) { return tag_of(node, tag::kind) == "head"; }
+/// Ray also has "unmanaged" nodes, which are neither and are left alone.
+inline bool is_worker(const Node& node) { return tag_of(node, tag::kind) == "worker"; }
+inline bool is_ready(const Node& node) {
+  return node.state == State::running && tag_of(node, tag::status) == status::up_to_date;
+}
+inline bool is_off(const Node& node) {
+  return node.state == State::stopping || node.state == State::stopped;
+}
+
+/// Tells this node from an earlier one with its id, as a static host has after it was reclaimed.
+std::string instance_of(const Node& node);
+/// "head 10.0.0.5", for progress and errors.
+std::string label_of(const Node& node);
+
+/// A hash of the type's `node_config` as written. A different one replaces machines, so its
+/// definition never changes; a new definition would need a new prefix.
+std::string launch_hash(const NodeType& type);
+/// Whether the node has a launch hash of our definition, and whether that differs from `type`'s.
+bool has_launch_hash(const Node& node);
+bool launch_hash_differs(const Node& node, const NodeType& type);
+
+/// The head that wins if there are several: a ready one, else the lowest id. Null if there is none.
+const Node* leading_head(const std::vector<Node>& nodes);
+
+/// The commands for this node. A worker whose type has been deleted has none.
+const Recipe& recipe_of(const ClusterSpec& spec, const Node& node);
+bool starts_ray(const Recipe& recipe);
+
+}  // namespace clusterhost

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "fleet/cluster.hpp"
+
+namespace clusterhost {
+
+/// Gathers many nodes' tag changes into few calls.
+class TagWriter {
+ public:
+  /// `active` says how many tasks may still write, so that no call waits for more to join it.
+  TagWriter(Cluster& cluster, std::function<std::size_t()> active);
+
+  /// Within a second or two, unless a later change overtakes it. A failure is not reported.
+  void write_soon(const NodeId& id, const sdk::Tags& tags);
+  /// Returns when the provider has them.
+  void write(const NodeId& id, const sdk::Tags& tags);
+
+ private:
+  struct Batch {
+    std::map<NodeId, sdk::Tags> changes;
+    std::size_t waiters = 0;
+    bool done = false;
+    std::map<NodeId, Error> errors;
+  };
+
+  void send_forever();
+  void send(Batch& batch);
+
+  Cluster& cluster_;
+  std::function<std::size_t()> active_;
+  std::shared_ptr<Batch> next_ = std::make_shared<Batch>();
+  Signal changed_;
+  Tasks sender_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,142 @@
+#include "node/delivery.hpp"
+
+#include "node/container.hpp"
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+/// Compression pays over the internet, and costs time inside a network.
+void compress_if_far(Transfer& transfer, const Node& node, const Route& route) {
+  if (route.ssh && route.ssh->target.host == node.external_ip) transfer.options.push_back("-z");
+}
+
+}  // namespace
+
+Sink transfer_meter(const Node& node, const std::string& what) {
+  return [label = label_of(node), what](std::string_view figures) {
+    log::meter(label, fmt::format("copying {}: {}", what, figures));
+  };
+}
+
+Delivery::Delivery(Cluster& cluster, std::function<void()> await_head)
+    : cluster_(cluster), await_head_(std::move(await_head)) {}
+
+void Delivery::send_mount(const Node& node, const Mount& mount, bool compare_contents) {
+  const ClusterSpec& spec = cluster_.spec();
+  const Recipe& recipe = recipe_of(spec, node);
+  Transfer transfer = mount_transfer(mount, host_path(spec, recipe, mount), spec.sync_rules);
+  transfer.progress = transfer_meter(node, mount.target);
+  if (compare_contents) transfer.options.push_back("--checksum");
+  // A file that is bound into a container must keep its inode.
+  if (recipe.container && !transfer.local.ends_with('/')) transfer.options.push_back("--inplace");
+
+  try {
+    const Route route = cluster_.reach(node);
+    const auto head = cluster_.head();
+    if (head && route.ssh && route.ssh->indirect && !route.ssh->keys.known().empty()) {
+      await_head_();
+      pass_on(*head, *route.ssh, stage_on_head(*head, mount), transfer);
+    } else {
+      compress_if_far(transfer, node, route);
+      upload(*route.host, transfer);
+    }
+  } catch (Error& error) {
+    error.add_context(fmt::format("while copying {} to {}", mount.source.string(), mount.target));
+    throw;
+  }
+}
+
+fs::path Delivery::staged_path(const ClusterSpec& spec, const Mount& mount) {
+  const Transfer transfer =
+      mount_transfer(mount, host_path(spec, spec.head, mount), spec.sync_rules);
+  const fs::path own = plain_remote_path(transfer.remote);
+  return fs::path("relay") / slug(mount.target) /
+         (own.has_filename() ? own.filename() : fs::path(transfer.local).filename());
+}
+
+// The head's commands may change its own copy, so workers get one that is kept apart. rsync fills
+// that from the head's copy, and sends only what differs.
+std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
+  const Semaphore::Slot turn(staging_);
+  if (staged_.contains(mount.target)) return staged_[mount.target];
+  const ClusterSpec& spec = cluster_.spec();
+  const Route route = cluster_.reach(head);
+  Transfer transfer = mount_transfer(mount, host_path(spec, spec.head, mount), spec.sync_rules);
+
+  const fs::path own = plain_remote_path(transfer.remote);
+  const fs::path staged = staged_path(spec, mount);
+  transfer.remote = cluster_.relative_node_dir(head) / staged;
+  const fs::path stage = fs::path(transfer.remote).parent_path();
+  transfer.options = {
+      "--checksum", "--delete", "--delete-excluded",
+      "--copy-dest=" + (fs::path(".").lexically_relative(stage) / own.parent_path()).string()};
+  transfer.progress = transfer_meter(head, mount.target + " for the workers");
+  compress_if_far(transfer, head, route);
+  upload(*route.host, transfer);
+  log::finish(label_of(head));
+  return staged_[mount.target] = staged;
+}
+
+void Delivery::pass_on(const Node& head, const SshConnection& worker, const std::string& staged,
+                       const Transfer& transfer) {
+  std::string known_hosts;
+  for (const auto& key : worker.keys.known()) known_hosts += "node " + key_text(key) + "\n";
+  const std::string pin = "relay/pin-" + slug(worker.target.identity.node);
+
+  Strings argv = rsync_argv(transfer.rules);
+  argv.insert(argv.end(), transfer.options.begin(), transfer.options.end());
+  argv.insert(
+      argv.end(),
+      {"--timeout=600", "-e",
+       fmt::format("ssh -Fnone -i cluster_key -oIdentitiesOnly=yes -oBatchMode=yes "
+                   "-oConnectTimeout=30 -oStrictHostKeyChecking=yes -oUserKnownHostsFile={} "
+                   "-oHostKeyAlias=node -oHostName={} -p{} -l{}",
+                   pin, worker.settings.hostname, worker.settings.port, worker.settings.user),
+       "--rsync-path=" +
+           shell_join(bash_argv(receiver_preamble(transfer.remote) + "; exec rsync \"$@\"")) +
+           " rsync",
+       staged, "node:" + plain_remote_path(transfer.remote)});
+  const Semaphore::Slot turn(passing_);
+  const Output output = cluster_.reach(head).host->capture(
+      fmt::format("cd {} && printf %s {} >{} && exec {}", cluster_.node_dir(head),
+                  shell_quote(known_hosts), pin, shell_join(argv)));
+  if (output.status != 0) throw Error("the head cannot pass it on: " + output.complaint());
+}
+
+void Delivery::send_synced_files(const Node& worker, const std::string& stamp) {
+  const ClusterSpec& spec = cluster_.spec();
+  const Strings& paths = spec.cluster_synced_files;
+  // Each path has a directory here, which holds it under its own name.
+  const auto bare = [&](std::size_t i) {
+    const fs::path path = plain_remote_path(paths[i]);
+    return path.has_filename() ? path : path.parent_path();
+  };
+  std::shared_ptr<TempDir> fetched;
+  const auto holder = [&](std::size_t i) { return fetched->path() / std::to_string(i) / ""; };
+
+  if (const Semaphore::Slot turn(fetching_); fetched_ && fetched_stamp_ == stamp) {
+    fetched = fetched_;
+  } else {
+    fetched = std::make_shared<TempDir>();
+    const auto head = workplace(cluster_, cluster_.head().value());
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+      if (head->ask("test -e " + shell_quote(bare(i).string())).status == 1) continue;
+      download(*head, {holder(i), bare(i), spec.sync_rules});
+    }
+    fetched_ = fetched;
+    fetched_stamp_ = stamp;
+  }
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const fs::path copy = holder(i) / bare(i).filename();
+    if (!fs::exists(fs::symlink_status(copy))) continue;
+    upload(*workplace(cluster_, worker), {copy,
+                                          bare(i).parent_path() / "",
+                                          spec.sync_rules,
+                                          {"--checksum"},
+                                          transfer_meter(worker, paths[i])});
+  }
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "fleet/cluster.hpp"
+#include "sync/mounts.hpp"
+
+namespace clusterhost {
+
+/// Copies the file's mounts and `cluster_synced_files` to nodes.
+class Delivery {
+ public:
+  /// `await_head` returns once the head has its own copy of the mounts and workers trust its key.
+  Delivery(Cluster& cluster, std::function<void()> await_head);
+
+  /// To a worker that only the head can reach, the mount goes up once and the head passes it on.
+  /// With `compare_contents`, files of the same size and time are not taken to be the same.
+  void send_mount(const Node& node, const Mount& mount, bool compare_contents);
+
+  /// Fetches the files from the head once for each `stamp`, and skips those that it lacks.
+  void send_synced_files(const Node& worker, const std::string& stamp);
+
+  /// Puts a copy of the mount on the head, for workers, and returns its `staged_path`.
+  std::string stage_on_head(const Node& head, const Mount& mount);
+  /// Relative to the head's directory of records.
+  static fs::path staged_path(const ClusterSpec& spec, const Mount& mount);
+
+ private:
+  void pass_on(const Node& head, const SshConnection& worker, const std::string& staged,
+               const Transfer& transfer);
+
+  Cluster& cluster_;
+  std::function<void()> await_head_;
+  Semaphore staging_;
+  std::map<std::string, std::string> staged_;
+  Semaphore passing_{4};  ///< sshd allows a connection ten sessions, and the head needs some.
+  Semaphore fetching_;
+  std::string fetched_stamp_;
+  std::shared_ptr<TempDir> fetched_;  ///< An older one lasts until it has been sent.
+};
+
+/// Shows a transfer's figures in the node's progress.
+Sink transfer_meter(const Node& node, const std::string& what);
+
+}  // namespace clusterhost

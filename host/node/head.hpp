@@ -1,0 +1,19 @@
+// What the head holds for the whole cluster: the cluster key, and Ray's view of it.
+#pragma once
+
+#include "fleet/cluster.hpp"
+
+namespace clusterhost {
+
+/// Ends an autoscaler that Ray's launcher left on the head, which would undo our changes, and
+/// leaves the rest of Ray running.
+void end_ray_autoscaler(Cluster& cluster, const Node& head);
+
+/// Does that, writes ~/ray_bootstrap_config.yaml so that Ray's autoscaler only reports, and makes
+/// the cluster key if this head has none. Returns its public line; nothing if the head has no SSH.
+std::string equip_head(Cluster& cluster, const Node& head);
+
+/// Bash that makes `key` the cluster's only line in ~/.ssh/authorized_keys.
+std::string authorize_script(const std::string& key);
+
+}  // namespace clusterhost

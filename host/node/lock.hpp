@@ -1,0 +1,51 @@
+#pragma once
+
+#include "fleet/cluster.hpp"
+
+namespace clusterhost {
+
+class ClusterBusy : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The right to change a cluster. It is a file lock on the head, held by a command that lives on
+/// our heartbeats, so it works between computers and dies with its holder.
+class HeadLock {
+ public:
+  struct Options {
+    std::string purpose;     ///< Such as "up"; others are told.
+    Duration patience = 5s;  ///< How long to wait for a holder that does not yield.
+    bool yields = false;     ///< Ask to be relieved as soon as another wants the lock.
+    std::function<void()> on_wait;
+    /// Called when the lock is lost or, with `yields`, wanted.
+    std::function<void()> on_change;
+    std::string subject;  ///< Names a lock for something else than the cluster.
+  };
+
+  /// Throws ClusterBusy, naming the holder, if patience runs out.
+  HeadLock(Cluster& cluster, const Node& head, Options options);
+
+  /// Why the lock is no longer held, if so.
+  const std::string& lost() const { return lost_; }
+  bool wanted() const { return wanted_; }
+
+ private:
+  void hear(std::string_view line);
+
+  Options options_;
+  Pipe heartbeats_ = make_pipe();
+  bool held_ = false;
+  bool wanted_ = false;
+  std::string holder_;
+  bool holder_yields_ = false;
+  std::string lost_;
+  Strings launches_;
+  Signal changed_;
+  Tasks tasks_;
+};
+
+/// Leaves our launches on the head, for the lock's next holder, whose listing may still lack them.
+void leave_journal(Cluster& cluster, const Node& head);
+
+}  // namespace clusterhost

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+
+#include "fleet/node.hpp"
+#include "sync/mounts.hpp"
+
+namespace clusterhost {
+
+/// What has been done to a node, kept on the node. The file is one line of JSON, and then a line
+/// ["setup", COMMAND] for each command that has finished since; the node appends those itself.
+struct NodeRecord {
+  std::string instance;      ///< A record that an earlier node left on the machine does not count.
+  Json node_config;          ///< As written at launch, to explain a replacement.
+  std::string prepared;      ///< On the head: a hash of what the provider last prepared for.
+  Digests mounts;            ///< By their paths on the host, which a container changes.
+  std::string synced_files;  ///< The head's stamp when `cluster_synced_files` were copied.
+  Json container;
+
+  // The commands that have finished.
+  Strings initialization;
+  Strings setup;
+  Strings start;
+
+  // The circumstances in which the start commands last began.
+  std::string run;  ///< Random; empty if they never did.
+  std::size_t start_count = 0;
+  std::string boot;
+  std::string head;
+  Json resources;
+  bool restart_due = false;  ///< Setup has run since.
+  bool adopting = false;  ///< Ray's launcher started it, and our first setup is not to restart it.
+
+  std::string to_line() const;
+  /// Nothing if the text is damaged. Throws if a later release wrote it.
+  static std::optional<NodeRecord> parse(const Strings& lines);
+};
+
+/// What one look at a running node shows.
+struct Probe {
+  std::string error;  ///< Why there is nothing else.
+  std::optional<NodeRecord> record;
+  std::string boot;
+  std::set<std::string> missing_mounts;
+  bool container_runs = false;
+  bool ray_runs = false;        ///< Looked for only on a node without a record.
+  bool has_autoscaler = false;  ///< On the head: one has been started.
+  std::string synced_files;     ///< On the head: a stamp of `cluster_synced_files`.
+  std::string cluster_key;      ///< On the head: the public line.
+};
+
+class Cluster;
+/// Throws if the node cannot be reached.
+Probe probe_node(Cluster& cluster, const Node& node);
+/// Empties `prepared`. It only appends a line, so it needs no lock.
+void record_as_unprepared(Cluster& cluster, const Node& head);
+
+}  // namespace clusterhost

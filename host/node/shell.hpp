@@ -1,0 +1,24 @@
+// Running the user's commands on a node.
+#pragma once
+
+#include "fleet/cluster.hpp"
+
+namespace clusterhost {
+
+using Environment = std::map<std::string, std::string>;
+
+/// The variables that every command on `node` gets.
+Environment node_environment(const Node& node, const std::optional<Node>& head);
+
+/// Bash that runs `command`, unchanged, in a shell of its own. With `login` that shell has read the
+/// user's start-up files as an interactive one, as under Ray, but whatever they print is hidden.
+std::string user_shell(const std::string& command, const Environment& environment,
+                       bool login = true);
+
+/// Bash that ends the process groups whose command lines hold `marker`.
+std::string stop_marked_script(const std::string& marker);
+
+/// Runs a script, and stops it on the node if the task is cancelled.
+int run_interruptibly(Transport& node, const std::string& script, const Streams& streams);
+
+}  // namespace clusterhost

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "node/record.hpp"
+
+namespace clusterhost {
+
+/// The state that a cluster is to be brought to.
+struct Goal {
+  const ClusterSpec& spec;
+  sdk::Capabilities can;
+  Digests digests;
+
+  bool no_restart = false;
+  bool restart_only = false;
+  bool force_setup = false;
+
+  struct Count {
+    int least = 0;
+    std::optional<int> most;
+    std::string reason;  ///< Shown for each launch or removal that it causes.
+  };
+  /// Narrows the file's limits, by worker type.
+  std::map<std::string, Count> counts;
+  struct Dismissal {
+    std::string reason;
+    bool at_fault = false;  ///< So it is not to be stopped and used again.
+  };
+  /// Workers to remove.
+  std::map<NodeId, Dismissal> unwanted;
+  /// False while it is not known what the workers are doing, and so nothing may be removed.
+  bool knows_load = true;
+  /// Leave the head as it is.
+  bool workers_only = false;
+  /// If there are any, leave workers of other types as they are.
+  std::set<std::string> only_types;
+};
+
+struct ObservedNode {
+  Node node;
+  std::optional<Probe> probe;
+  bool updated = false;  ///< In this run, so --force-setup and --restart-only are done with it.
+  double idle_seconds = 0;
+  bool lacks_capacity = false;  ///< It is stopped, and its zone has no room to start it.
+};
+
+}  // namespace clusterhost

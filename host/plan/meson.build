@@ -1,0 +1,5 @@
+layer_sources = files(
+  'difference.cpp',
+  'plan.cpp',
+  'work.cpp',
+)

@@ -1,0 +1,320 @@
+#include "plan/plan.hpp"
+
+#include <algorithm>
+
+#include "plan/difference.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Verb = Action::Verb;
+
+/// The hosts that are launched, counted and removed as one: a group, or a single node.
+struct Unit {
+  std::vector<const ObservedNode*> hosts;
+  std::string flaw;  ///< Why it cannot stay as it is.
+  bool broken = false;
+
+  const Node& first() const { return hosts.front()->node; }
+  template <class Test>
+  bool any(const Test& test) const {
+    return std::any_of(hosts.begin(), hosts.end(), [&](auto* host) { return test(host->node); });
+  }
+  /// Lower ranks are removed first: flawed, then unready, then longest idle.
+  auto rank() const {
+    double idle = hosts.front()->idle_seconds;
+    for (const auto* host : hosts) idle = std::min(idle, host->idle_seconds);
+    return std::tuple(flaw.empty(), !any([](const Node& node) { return !is_ready(node); }), -idle);
+  }
+};
+
+struct Pool {
+  std::vector<Unit> live;  ///< The last is the first to go.
+  std::vector<Unit> stopped;
+  int unreachable = 0;  ///< They may be running, so they count against the maximum.
+  int least = 0;
+  int most = 0;
+  std::string why_least;
+  std::string why_most;
+};
+
+class Planner {
+ public:
+  Planner(const Goal& goal, const std::vector<ObservedNode>& observed)
+      : goal_(goal), spec_(goal.spec), observed_(observed) {}
+
+  Plan plan() {
+    plan_head();
+    sort_workers();
+    for (auto& [type, pool] : pools_) trim(pool, pool.most - pool.unreachable, pool.why_most);
+    trim_cluster();
+    for (auto& [type, pool] : pools_) {
+      if (in_scope(type)) fill(type, pool);
+    }
+    if (!goal_.knows_load) std::erase_if(plan_.actions, std::mem_fn(&Action::removes));
+    return std::move(plan_);
+  }
+
+ private:
+  void add(Verb verb, const Unit& unit, const std::string& reason, bool keeps_disk = false) {
+    for (const auto* host : unit.hosts) {
+      const Node& node = host->node;
+      plan_.actions.push_back({verb, is_head(node), type_of(node), node.id, reason, keeps_disk});
+    }
+  }
+
+  /// Removes a sound unit that is not needed now.
+  void retire(const Unit& unit, const std::string& reason) {
+    const bool stoppable =
+        !unit.any([](const Node& node) { return node.spot || node.state != State::running; });
+    add(Verb::terminate, unit, reason,
+        goal_.can.keep_stopped && goal_.can.stop && stoppable && unit.flaw.empty());
+  }
+
+  bool in_scope(const std::string& type) const {
+    return goal_.only_types.empty() || goal_.only_types.contains(type);
+  }
+
+  void inspect(Unit& unit, const NodeType& type) const {
+    for (const auto* host : unit.hosts) {
+      const Node& node = host->node;
+      if (node.state == State::failed || (is_off(node) && !goal_.can.stop)) {
+        unit.broken = true;
+        unit.flaw = fmt::format("{} has {}{}{}", node.id, is_off(node) ? "stopped" : "failed",
+                                node.reason.empty() ? "" : ": ", node.reason);
+        return;
+      }
+      if (!node.outdated.empty()) unit.flaw = node.outdated;
+      if (!goal_.can.self_setup && launch_hash_differs(node, type)) {
+        const bool knows_before = host->probe && host->probe->record;
+        unit.flaw = knows_before
+                        ? describe_difference("node_config", host->probe->record->node_config,
+                                              type.written_config)
+                        : "node_config changed";
+      }
+    }
+    const bool booting = unit.any([](const Node& node) { return node.state == State::pending; });
+    if (std::ssize(unit.hosts) < unit.first().group_size && !booting && !goal_.can.self_setup) {
+      unit.broken = true;
+      unit.flaw =
+          fmt::format("its group has {} of {} hosts", unit.hosts.size(), unit.first().group_size);
+    }
+  }
+
+  /// A stopped node is started again only if it is certainly what the file asks for.
+  bool is_parked(const Unit& unit) const {
+    return goal_.can.stop && !unit.any([](const Node& node) { return !is_off(node); });
+  }
+  static bool is_reusable(const Unit& unit) {
+    return unit.flaw.empty() && has_launch_hash(unit.first());
+  }
+
+  Unit head_unit(const ObservedNode& head) const {
+    Unit unit{{&head}};
+    inspect(unit, spec_.node_types.at(spec_.head_type));
+    const std::string& type = type_of(head.node);
+    if (type != spec_.head_type && !goal_.can.self_setup && head.node.state != State::unreachable) {
+      unit.flaw =
+          fmt::format("head_node_type changed from \"{}\" to \"{}\"", type, spec_.head_type);
+    }
+    return unit;
+  }
+
+  void plan_head() {
+    std::vector<Node> candidates;
+    std::map<NodeId, Unit> units;
+    for (const auto& head : observed_) {
+      if (!is_head(head.node) || head.node.state == State::terminating) continue;
+      Unit unit = head_unit(head);
+      if (is_parked(unit) && !is_reusable(unit)) continue;
+      candidates.push_back(head.node);
+      units.emplace(head.node.id, std::move(unit));
+    }
+    const Node* head = leading_head(candidates);
+    if (head) plan_.head = head->id;
+    if (head && head->state == State::unreachable) {
+      throw Error(fmt::format("the head {} is unreachable: {}", head->id, head->reason));
+    }
+    plan_.head_state = {.restarts = true, .runs_commands = true};
+    if (!head) {
+      plan_.actions.push_back({Verb::launch, true, spec_.head_type, "", "there is no head"});
+    } else if (const Unit& unit = units.at(head->id); goal_.workers_only || unit.flaw.empty()) {
+      if (is_off(*head)) {
+        add(Verb::start, unit, "it is stopped");
+      } else {
+        update(*unit.hosts.front());
+      }
+    } else {
+      add(Verb::replace, unit, unit.flaw);
+    }
+    for (const auto& [id, unit] : units) {
+      if (id == head->id || is_parked(unit) || unit.first().state == State::unreachable) continue;
+      add(Verb::terminate, unit, fmt::format("it is a second head beside {}", head->id));
+    }
+    if (goal_.workers_only || goal_.can.desired_state) {
+      plan_.actions.clear();
+      plan_.head_state.restarts = plan_.head_state.runs_commands = false;
+    }
+    if (!goal_.can.desired_state || goal_.workers_only) return;
+    if (!head) {
+      throw Error("the cluster has no head, and only its manager can start one",
+                  "see whether the manager has suspended it or is still making it");
+    }
+    update(*units.at(head->id).hosts.front());
+  }
+
+  void update(const ObservedNode& observed) {
+    const Node& node = observed.node;
+    std::string reason;
+    if (goal_.can.self_setup) {
+      if (!is_ready(node)) reason = "it is not ready yet";
+    } else if (!observed.probe) {
+      reason = "it has not been set up";
+    } else if (!observed.probe->error.empty()) {
+      reason = observed.probe->error;
+      if (is_head(node)) plan_.head_state = {};
+    } else if (is_head(node) && goal_.workers_only) {
+      plan_.head_state =
+          head_state(goal_, observed, {.record = observed.probe->record.value_or(NodeRecord{})});
+    } else {
+      const Work work = plan_work(goal_, observed, plan_.head_state);
+      if (is_head(node)) plan_.head_state = head_state(goal_, observed, work);
+      reason = join(work.reasons, "; ");
+    }
+    if (!reason.empty()) add(Verb::update, {{&observed}}, reason);
+  }
+
+  void sort_workers() {
+    for (const auto& [name, type] : spec_.node_types) {
+      Pool& pool = pools_[name] = {.least = type.min_workers,
+                                   .most = type.max_workers,
+                                   .why_least = fmt::format("min_workers is {}", type.min_workers),
+                                   .why_most = fmt::format("max_workers is {}", type.max_workers)};
+      const auto count = goal_.counts.find(name);
+      if (count == goal_.counts.end()) continue;
+      const Goal::Count& asked = count->second;
+      if (asked.least > pool.least)
+        std::tie(pool.least, pool.why_least) = std::tie(asked.least, asked.reason);
+      if (asked.most) std::tie(pool.most, pool.why_most) = std::tie(*asked.most, asked.reason);
+    }
+
+    std::map<std::pair<std::string, NodeId>, Unit> units;
+    for (const auto& worker : observed_) {
+      const Node& node = worker.node;
+      if (!is_worker(node) || node.state == State::terminating) continue;
+      units[{node.group, node.group.empty() ? node.id : ""}].hosts.push_back(&worker);
+    }
+    for (auto& [key, unit] : units) sort_unit(std::move(unit));
+    for (auto& [type, pool] : pools_) {
+      std::stable_sort(pool.live.begin(), pool.live.end(),
+                       [](const Unit& a, const Unit& b) { return a.rank() > b.rank(); });
+    }
+  }
+
+  void sort_unit(Unit unit) {
+    const std::string& type = type_of(unit.first());
+    const auto pool = pools_.find(type);
+    if (unit.any([](const Node& node) { return node.state == State::unreachable; })) {
+      if (pool != pools_.end()) ++pool->second.unreachable;
+      return;
+    }
+    if (pool == pools_.end()) {
+      if (goal_.only_types.empty() && !is_parked(unit)) {
+        add(Verb::terminate, unit,
+            fmt::format("its node type \"{}\" is no longer in the file", type));
+      }
+      return;
+    }
+    inspect(unit, spec_.node_types.at(type));
+    for (const auto* host : unit.hosts) {
+      const auto unwanted = goal_.unwanted.find(host->node.id);
+      if (unwanted == goal_.unwanted.end() || is_parked(unit)) continue;
+      const auto& [reason, at_fault] = unwanted->second;
+      return at_fault ? add(Verb::terminate, unit, reason) : retire(unit, reason);
+    }
+    if (is_parked(unit)) {
+      if (is_reusable(unit) && !unit.hosts.front()->lacks_capacity)
+        pool->second.stopped.push_back(std::move(unit));
+    } else {
+      pool->second.live.push_back(std::move(unit));
+    }
+  }
+
+  void trim(Pool& pool, int most, const std::string& reason) {
+    while (std::ssize(pool.live) > std::max(most, 0) &&
+           in_scope(type_of(pool.live.back().first()))) {
+      plan_.chose_surplus = plan_.chose_surplus || most > 0;
+      retire(pool.live.back(), reason);
+      pool.live.pop_back();
+    }
+  }
+
+  /// Makes room under the cluster's maximum for every type's minimum.
+  void trim_cluster() {
+    long total = 0;
+    for (const auto& [type, pool] : pools_)
+      total += std::max<long>(std::ssize(pool.live), pool.least);
+    for (; total > spec_.max_workers; --total) {
+      Pool* giver = nullptr;
+      for (auto& [type, pool] : pools_) {
+        if (std::ssize(pool.live) <= pool.least || !in_scope(type)) continue;
+        if (!giver || pool.live.back().rank() < giver->live.back().rank()) giver = &pool;
+      }
+      if (!giver) return;
+      plan_.chose_surplus = true;
+      trim(*giver, static_cast<int>(giver->live.size()) - 1,
+           fmt::format("the cluster's max_workers is {}", spec_.max_workers));
+    }
+  }
+
+  void fill(const std::string& type, Pool& pool) {
+    int count = 0;
+    for (const Unit& unit : pool.live) {
+      // What the file changed is replaced one for one; what broke or left it, only if needed.
+      const bool is_needed = count < pool.least || (!unit.broken && unit.first().outdated.empty());
+      if (unit.flaw.empty()) {
+        for (const auto* host : unit.hosts) {
+          if (is_off(host->node)) {
+            add(Verb::start, {{host}}, "it is stopped");
+          } else {
+            update(*host);
+          }
+        }
+      } else {
+        add(is_needed ? Verb::replace : Verb::terminate, unit, unit.flaw);
+        if (!is_needed) continue;
+      }
+      ++count;
+    }
+    const std::string reason = fmt::format("{} and {} running", pool.why_least,
+                                           count == 1 ? "1 is" : fmt::format("{} are", count));
+    for (; count < std::min(pool.least, pool.most - pool.unreachable); ++count) {
+      if (pool.stopped.empty()) {
+        plan_.actions.push_back({Verb::launch, false, type, "", reason});
+      } else {
+        add(Verb::start, pool.stopped.back(), reason);
+        pool.stopped.pop_back();
+      }
+    }
+    plan_.workers[type] = count;
+  }
+
+  const Goal& goal_;
+  const ClusterSpec& spec_;
+  const std::vector<ObservedNode>& observed_;
+  std::map<std::string, Pool> pools_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::string_view to_string(Verb verb) {
+  constexpr std::array words{"launch", "start", "update", "replace", "terminate"};
+  return words.at(static_cast<std::size_t>(verb));
+}
+
+Plan make_plan(const Goal& goal, const std::vector<ObservedNode>& observed) {
+  return Planner(goal, observed).plan();
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,314 @@
+#include "reconcile/update.hpp"
+
+#include <clusterhost/wire.hpp>
+
+#include "node/container.hpp"
+#include "node/head.hpp"
+#include "node/steps.hpp"
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Stage = HeadGate::Stage;
+
+class Update {
+ public:
+  Update(const UpdateContext& context, ObservedNode observed)
+      : context_(context),
+        cluster_(context.cluster),
+        spec_(cluster_.spec()),
+        observed_(std::move(observed)),
+        node_(observed_.node),
+        recipe_(recipe_of(spec_, node_)),
+        label_(label_of(node_)) {}
+
+  Probe run(Clock::time_point boot_deadline) {
+    log_in(boot_deadline);
+    plan();
+    disown_copies();
+    send_mounts();
+    if (is_head(node_)) context_.head.advance(Stage::synced);
+    if (work_.runs_commands()) mark_setting_up();
+    set_up();
+    if (!is_head(node_)) rejoin();
+    start();
+    finish();
+    return *observed_.probe;
+  }
+
+ private:
+  NodeRecord& record() { return work_.record; }
+  Probe& probe() { return *observed_.probe; }
+
+  void log_in(Clock::time_point boot_deadline) {
+    if (!is_ready(node_)) {
+      context_.tags.write_soon(node_.id, {{tag::status, status::waiting_for_ssh}});
+    }
+
+    final_tags_ = cluster_.host_key_tag(node_, await_login(cluster_, node_, boot_deadline));
+    if (!observed_.probe || !probe().error.empty()) {
+      const Semaphore::Slot slot(context_.slots);
+      observed_.probe = probe_node(cluster_, node_);
+    }
+  }
+
+  void plan() {
+    // Files from the head may be what a worker's setup needs.
+    if (!is_head(node_) && !spec_.cluster_synced_files.empty()) await_head();
+    work_ = plan_work(context_.goal, observed_, context_.head.state);
+    record().node_config = spec_.node_types.at(type_of(node_)).written_config;
+    if (is_head(node_)) record().prepared = preparation_hash(spec_);
+    log::debug("{}: {}", label_, join(work_.reasons, "; "));
+  }
+
+  void await_head() {
+    if (context_.head.stage != Stage::ready) log::progress(label_, "waiting for the head");
+    context_.head.await(Stage::ready);
+  }
+
+  void mark_setting_up() {
+    const sdk::Tags tags{{tag::status, status::setting_up}};
+    if (!is_ready(node_)) return context_.tags.write_soon(node_.id, tags);
+    // If we die now, it must not look ready. A node that is being adopted does keep running.
+    if (record().adopting && !work_.start) return;
+    context_.tags.write(node_.id, tags);
+    node_.tags[tag::status] = status::setting_up;
+  }
+
+  /// A copy that is cut short leaves neither the old files nor the new, so the record must not
+  /// vouch for them meanwhile.
+  void disown_copies() {
+    bool vouched = work_.synced_files && !std::exchange(record().synced_files, {}).empty();
+    for (const Mount* mount : work_.mounts) {
+      const auto entry = record().mounts.find(host_path(spec_, recipe_, *mount));
+      if (entry != record().mounts.end() && !std::exchange(entry->second, {}).empty())
+        vouched = true;
+    }
+    if (vouched) save();
+  }
+
+  void send_mounts() {
+    if (work_.mounts.empty()) return;
+    if (!is_ready(node_))
+      context_.tags.write_soon(node_.id, {{tag::status, status::syncing_files}});
+    if (const auto ssh = cluster_.reach(node_).ssh; ssh && ssh->indirect) {
+      context_.head.await(Stage::synced);
+      trust_cluster_key();
+    }
+    const Semaphore::Slot slot(context_.slots);
+    for (const Mount* mount : work_.mounts) {
+      log::progress(label_, "copying " + mount->target);
+      auto& missing = probe().missing_mounts;
+      context_.delivery.send_mount(node_, *mount, !missing.contains(mount->target));
+      std::erase_if(missing, [&](const auto& target) { return overlap(target, mount->target); });
+      record().mounts[host_path(spec_, recipe_, *mount)] = context_.goal.digests.at(mount->target);
+    }
+  }
+
+  void trust_cluster_key() {
+    const std::string& key = context_.head.cluster_key;
+    if (key.empty() || cluster_.can().authorize || std::exchange(trusts_key_, true)) return;
+    cluster_.reach(node_).host->check("authorise the cluster key", authorize_script(key));
+  }
+
+  void save_and_run(const std::vector<Step>& steps) {
+    const Semaphore::Slot slot(context_.slots);
+    run_steps(cluster_, node_, &record(), steps);
+    saved_ = record().to_line();
+  }
+
+  /// Runs `commands` from `first` up to `end`, and adds them to `done`.
+  void run_commands(const Commands& commands, std::size_t first, std::size_t end, const char* list,
+                    Strings& done, const Environment& environment,
+                    const std::optional<Container>& container) {
+    std::vector<Step> steps;
+    for (std::size_t i = first; i < end; ++i) {
+      steps.push_back(
+          command_step(commands[i], list, environment, context_.shell.login, container));
+    }
+    if (steps.empty()) return;
+    save_and_run(steps);
+    for (const auto& step : steps) done.push_back(step.command);
+    saved_ = record().to_line();
+  }
+
+  void set_up() {
+    const Environment environment = node_environment(node_, cluster_.head());
+    if (work_.setup) {
+      record().setup.resize(*work_.setup);
+      record().restart_due = record().restart_due || !record().adopting;
+    }
+    if (work_.initialization) {
+      record().initialization.resize(*work_.initialization);
+      for (auto i = *work_.initialization; i < recipe_.initialization.size(); ++i) {
+        run_commands(recipe_.initialization, i, i + 1, "initialization", record().initialization,
+                     environment, std::nullopt);
+        // A group that the command added the user to, such as docker, takes a new login.
+        cluster_.ssh().retire(cluster_.reach(node_).ssh);
+      }
+    }
+    if (work_.container) replace_container(environment);
+    if (work_.synced_files) {
+      const Semaphore::Slot slot(context_.slots);
+      context_.delivery.send_synced_files(node_, context_.head.state.synced_files);
+      record().synced_files = context_.head.state.synced_files;
+    }
+    if (work_.setup) {
+      run_commands(recipe_.setup, *work_.setup, recipe_.setup.size(), "setup", record().setup,
+                   environment, recipe_.container);
+    }
+  }
+
+  void replace_container(const Environment& environment) {
+    const auto step = [&](const std::string& command, const std::string& script) {
+      save_and_run({{.title = "docker",
+                     .command = command,
+                     .script = user_shell(script, environment, context_.shell.login)}});
+    };
+    const auto& container = recipe_.container;
+    record().run.clear();
+    step(container ? "make way for a container of " + container->image : "remove the container",
+         make_way_script(spec_, recipe_, record().container));
+    // Wherever we are stopped, the record describes the only container that can be running.
+    record().container = describe_container(spec_, recipe_);
+    try {
+      if (container) {
+        step("start a container of " + container->image, start_container_script(spec_, recipe_));
+      }
+    } catch (const ConnectionError&) {
+      throw;
+    } catch (const Error&) {
+      record().container = Json();  // The user may give its name to a container of their own.
+      save_and_run({});
+      throw;
+    }
+    probe().container_runs = container.has_value();
+    if (is_head(node_)) equip_head(cluster_, node_);
+  }
+
+  /// Whether a worker has to start is known for certain only once the head is ready.
+  void rejoin() {
+    if (!saved_.empty() || !work_.mounts.empty()) save();
+    await_head();
+    trust_cluster_key();
+    if (work_.start) return;
+    probe().record = record();
+    work_.start = plan_work(context_.goal, observed_, context_.head.state).start;
+    if (work_.start) mark_setting_up();
+  }
+
+  Environment start_environment() {
+    Environment environment = node_environment(node_, cluster_.head());
+    const std::string& type = type_of(node_);
+    environment["RAY_CLOUD_INSTANCE_ID"] = node_.id;
+    environment["RAY_NODE_TYPE_NAME"] = type;
+    Json resources;
+    for (const auto& [name, amount] : cluster_.resources(type, node_.host_index, is_head(node_))) {
+      // `ray start` refuses 4.0 CPUs.
+      resources[name] = amount == std::floor(amount) ? Json(std::llround(amount)) : Json(amount);
+    }
+    if (!resources.empty()) environment["RAY_OVERRIDE_RESOURCES"] = sdk::to_text(resources);
+    if (const auto& labels = spec_.node_types.at(type).labels; !labels.empty()) {
+      environment["RAY_OVERRIDE_LABELS"] = sdk::to_text(labels);
+    }
+    if (is_head(node_)) {
+      environment["RAY_enable_autoscaler_v2"] = "1";
+      environment["RAY_USAGE_STATS_ENABLED"] = context_.shell.usage_stats ? "1" : "0";
+    }
+    return environment;
+  }
+
+  void start() {
+    if (!work_.start) return;
+    record().start.resize(*work_.start);
+    record().start_count = recipe_.start.size();
+    record().run = random_token();
+    record().boot = probe().boot;
+    record().head = is_head(node_) ? "" : context_.head.state.identity;
+    record().resources = written_resources(spec_, node_);
+    record().restart_due = false;
+    run_commands(recipe_.start, *work_.start, recipe_.start.size(), "start", record().start,
+                 start_environment(), recipe_.container);
+  }
+
+  void save() {
+    if (saved_ != record().to_line()) save_and_run({});
+  }
+
+  void finish() {
+    record().adopting = false;
+    save();
+    probe().record = record();
+    if (is_head(node_)) {
+      if (!spec_.cluster_synced_files.empty()) observed_.probe = probe_node(cluster_, node_);
+      context_.head.state = head_state(context_.goal, observed_, {.record = record()});
+      context_.head.advance(Stage::ready);
+    }
+    if (!is_ready(node_)) final_tags_[tag::status] = status::up_to_date;
+    if (!has_launch_hash(node_)) {
+      final_tags_[tag::launch_hash] = launch_hash(spec_.node_types.at(type_of(node_)));
+    }
+    if (!final_tags_.empty()) context_.tags.write(node_.id, final_tags_);
+    log::finish(label_, "ready");
+  }
+
+  const UpdateContext& context_;
+  Cluster& cluster_;
+  const ClusterSpec& spec_;
+  ObservedNode observed_;
+  Node& node_;
+  const Recipe& recipe_;
+  std::string label_;
+  Work work_;
+  std::string saved_;  ///< The record as the node has it, if we wrote it.
+  sdk::Tags final_tags_;
+  bool trusts_key_ = false;
+};
+
+}  // namespace
+
+void HeadGate::await(Stage wanted) {
+  changed.wait_until([&] { return stage >= wanted; });
+  if (stage == Stage::failed) throw HeadFailed{};
+}
+
+Route await_login(Cluster& cluster, const Node& node, Clock::time_point deadline) {
+  using Cause = ConnectionError::Cause;
+  // sshd answers a little before a new machine has installed its keys.
+  std::optional<Clock::time_point> refused_until;
+  for (int retry = 1;; ++retry) {
+    try {
+      return cluster.reach(node);
+    } catch (const ConnectionError& error) {
+      if (error.cause() == Cause::login && !refused_until) refused_until = Clock::now() + 90s;
+      if (error.cause() == Cause::host_key ||
+          Clock::now() >= std::min(deadline, refused_until.value_or(deadline))) {
+        throw;
+      }
+      log::progress(label_of(node),
+                    fmt::format("waiting for SSH ({})", abbreviate(error.what(), 120)));
+    }
+    sleep_for(back_off(retry, 200ms, 2s));
+  }
+}
+
+Probe update_node(const UpdateContext& context, ObservedNode observed,
+                  Clock::time_point boot_deadline) {
+  const NodeId id = observed.node.id;
+  // Until a node of Ray's launcher has a record, only its tag says that it may hold running work.
+  const bool is_rays = is_ready(observed.node) && !has_launch_hash(observed.node);
+  try {
+    return Update(context, std::move(observed)).run(boot_deadline);
+  } catch (const Error&) {
+    try {
+      if (!is_rays) context.tags.write(id, {{tag::status, status::update_failed}});
+    } catch (const Error& error) {
+      log::debug("{}: {}", id, error.what());
+    }
+    throw;
+  }
+}
+
+}  // namespace clusterhost
