@@ -1,7 +1,7 @@
 #include "bundle/service.hpp"
 #include "cli/cluster_access.hpp"
 #include "reconcile/launcher.hpp"
-#include "scale/desk.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "scale/loop.hpp"
 #include "support/log.hpp"
 
@@ -38,11 +38,11 @@ int monitor(const Invocation& call) {
   const auto cluster = open_cluster(call);
   cluster->list();
   const Node head = choose_nodes(call, *cluster).front();
-  Service service(*cluster, head, scale::Desk::name);
+  Service service(*cluster, head, scale::AutoscalerFiles::name);
   if (!service.status().alive) {
     const Error absent("no autoscaler is running on the head",
                        "`up` starts one if the file leaves room to scale");
-    if (follow || !scale::Desk(*cluster, head).read().exists) throw Error(absent);
+    if (follow || !scale::AutoscalerFiles(*cluster, head).read().exists) throw Error(absent);
     log::warning("{}", absent.what());
   }
   Strings said;

@@ -28,6 +28,8 @@ class HeadLock {
 
   /// Why the lock is no longer held, if so.
   const std::string& lost() const { return lost_; }
+  /// Whether the lock is held now, by the head's own word.
+  bool confirm() { return lost_.empty(); }
   bool wanted() const { return wanted_; }
 
  private:

@@ -6,6 +6,7 @@ layer_sources = files(
   'record.cpp',
   'shell.cpp',
   'steps.cpp',
+  'vacate.cpp',
 )
 layer_sources += custom_target(
   input: ['scripts/trust_key.sh'],

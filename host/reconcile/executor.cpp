@@ -9,7 +9,7 @@ namespace clusterhost {
 namespace {
 
 using Verb = Action::Verb;
-using Stage = HeadGate::Stage;
+using Stage = HeadProgress::Stage;
 
 std::map<std::string, int> worker_launches(const Plan& plan) {
   std::map<std::string, int> counts;

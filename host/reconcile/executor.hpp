@@ -60,7 +60,7 @@ class Executor {
   /// Lets go of the cluster. The next round that needs it locks it again.
   void unlock();
 
-  bool is_head_ready() const { return gate_.stage == HeadGate::Stage::ready; }
+  bool is_head_ready() const { return gate_.stage == HeadProgress::Stage::ready; }
   bool is_launching() const { return !launching_.empty(); }
   bool is_busy() const { return updates_ > 0 || is_launching() || locking_.running(); }
   bool has_lost_lock() const { return lock_ && !lock_->lost().empty(); }
@@ -103,7 +103,7 @@ class Executor {
   Goal goal_;
   Options options_;
   Launcher launcher_;
-  HeadGate gate_;
+  HeadProgress gate_;
   Semaphore slots_{concurrency_limit()};
   Delivery delivery_;
   std::size_t updates_ = 0;

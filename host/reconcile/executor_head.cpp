@@ -9,7 +9,7 @@
 namespace clusterhost {
 
 using Verb = Action::Verb;
-using Stage = HeadGate::Stage;
+using Stage = HeadProgress::Stage;
 
 /// Works towards holding the head. True if the plan may be acted on in this round.
 bool Executor::take_head(const Plan& plan) {

@@ -11,7 +11,7 @@
 namespace clusterhost {
 namespace {
 
-using Stage = HeadGate::Stage;
+using Stage = HeadProgress::Stage;
 
 class Update {
  public:
@@ -269,7 +269,7 @@ class Update {
 
 }  // namespace
 
-void HeadGate::await(Stage wanted) {
+void HeadProgress::await(Stage wanted) {
   changed.wait_until([&] { return stage >= wanted; });
   if (stage == Stage::failed) throw HeadFailed{};
 }

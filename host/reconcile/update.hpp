@@ -8,7 +8,7 @@
 namespace clusterhost {
 
 /// What workers wait for. They set up while the head does; only their start needs it ready.
-struct HeadGate {
+struct HeadProgress {
   enum class Stage { unknown, equipped, synced, ready, failed };
 
   void advance(Stage to) {
@@ -39,7 +39,7 @@ struct UpdateContext {
   ShellOptions shell;
   TagWriter& tags;
   Delivery& delivery;
-  HeadGate& head;
+  HeadProgress& head;
   Semaphore& slots;
 };
 

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "reconcile/teardown.hpp"
-#include "support/log.hpp"
-
 namespace clusterhost::scale {
 namespace {
 
@@ -50,21 +47,6 @@ std::string find_user(Cluster& cluster, const Node& head) {
       fmt::format("shared={}{}", cluster.can().shares_computer ? "yes" : "", user_script));
   const auto found = said.find(prefix);
   return found == std::string::npos ? "" : std::string(trim(said.substr(found + prefix.size())));
-}
-
-void take_down_idle_cluster(Cluster& cluster) {
-  // Once the head is gone, nothing is left to see to a worker that stayed.
-  for (const bool workers_only : {true, false}) {
-    cluster.list();
-    const TeardownResult result = tear_down(cluster, {.workers_only = workers_only});
-    const auto stayed = [&](const Node& node) {
-      return !is_off(node) && (is_worker(node) || !workers_only);
-    };
-    if (!result.problems.empty() && std::ranges::any_of(cluster.nodes(), stayed)) {
-      throw Error("cannot take the idle cluster down: " + join(result.problems, "\n"));
-    }
-    for (const auto& problem : result.problems) log::warning("{}", problem);
-  }
 }
 
 }  // namespace clusterhost::scale

@@ -12,7 +12,4 @@ std::string find_work(const Situation& situation, const Load& load);
 /// Who is using the head, in a few words, or nothing.
 std::string find_user(Cluster& cluster, const Node& head);
 
-/// Does what `down` does. Throws, and leaves the head, unless all the workers have gone.
-void take_down_idle_cluster(Cluster& cluster);
-
 }  // namespace clusterhost::scale

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scale/kit.hpp"
+#include "scale/head_bundle.hpp"
 #include "scale/source.hpp"
 #include "support/log.hpp"
 
@@ -32,12 +32,12 @@ Need need_of(const Cluster& cluster) {
 }
 
 /// What is on the head's desk. A manager's head need not take commands, and then has none.
-DeskState look(Cluster& cluster, const Node& head) {
-  if (!cluster.can().self_setup) return Desk(cluster, head).read();
+AutoscalerState look(Cluster& cluster, const Node& head) {
+  if (!cluster.can().self_setup) return AutoscalerFiles(cluster, head).read();
   if (!cluster.can().connect && cluster.spec().auth.user.empty()) return {};
   try {
     const Deadline deadline(10s, "the head does not answer");
-    return Desk(cluster, head).read();
+    return AutoscalerFiles(cluster, head).read();
   } catch (const Error& error) {
     log::debug("{}", error.what());
     return {};
@@ -45,32 +45,32 @@ DeskState look(Cluster& cluster, const Node& head) {
 }
 
 /// The head, if it runs and has a desk.
-std::optional<Node> head_with_desk(Cluster& cluster) {
+std::optional<Node> head_with_autoscaler(Cluster& cluster) {
   auto head = cluster.head();
   if (head && head->state == State::running && look(cluster, *head).exists) return head;
   return std::nullopt;
 }
 
 bool is_installed(Cluster& cluster, const Node& head) {
-  return !cluster.can().self_setup && Service(cluster, head, Desk::name).status().installed;
+  return !cluster.can().self_setup && Service(cluster, head, AutoscalerFiles::name).status().installed;
 }
 
 bool run_on_head(Cluster& cluster, Executor& executor, const Node& head,
                  const Deployment& deployment) {
-  const DeskState state = look(cluster, head);
-  Kit kit(cluster, executor, head, deployment.login_shells);
+  const AutoscalerState state = look(cluster, head);
+  HeadBundle kit(cluster, head, executor.goal().digests, deployment.login_shells);
   // One that has given up on a node type is to try again.
   const bool is_content = state.orders.floors.empty() && !state.orders.stop &&
                           (state.report.is_null() || state.report.at("resting").empty());
   if (state.stamp == kit.stamp() && is_content &&
-      Service(cluster, head, Desk::name).status().alive) {
+      Service(cluster, head, AutoscalerFiles::name).status().alive) {
     return false;
   }
 
   deployment.confirm(state.occupied ? "Restart the autoscaler?" : "Start the autoscaler?");
   executor.lock();
   try {
-    kit.install_and_start();
+    kit.install_and_start({});
   } catch (const Error& cause) {
     const Error error(
         "the cluster is up, but its autoscaler cannot be started: " + cause.describe(),
@@ -87,12 +87,12 @@ bool run_on_head(Cluster& cluster, Executor& executor, const Node& head,
 }  // namespace
 
 bool suspend_autoscaler(Cluster& cluster) {
-  const auto head = head_with_desk(cluster);
+  const auto head = head_with_autoscaler(cluster);
   if (!head) return false;
-  Desk(cluster, *head).give({});
+  AutoscalerFiles(cluster, *head).give({});
   // On the head, the file is the one that the autoscaler has already.
   if (cluster.spec().on_head || !is_installed(cluster, *head)) return false;
-  Service(cluster, *head, Desk::name).stop();
+  Service(cluster, *head, AutoscalerFiles::name).stop();
   return true;
 }
 
@@ -104,7 +104,7 @@ bool deploy_autoscaler(Cluster& cluster, Executor& executor, const Deployment& d
   }
   const Observer::Known* known = executor.observer().find(head->id);
   if (known && known->probe && !known->probe->has_autoscaler) return false;
-  const DeskState state = look(cluster, *head);
+  const AutoscalerState state = look(cluster, *head);
   if (!state.exists) return false;
 
   const bool stops = is_installed(cluster, *head);
@@ -114,12 +114,12 @@ bool deploy_autoscaler(Cluster& cluster, Executor& executor, const Deployment& d
   return stops;
 }
 
-bool has_had_autoscaler(Cluster& cluster) { return head_with_desk(cluster).has_value(); }
+bool has_had_autoscaler(Cluster& cluster) { return head_with_autoscaler(cluster).has_value(); }
 
 void require_same_fleet(Cluster& cluster) {
-  const auto head = cluster.spec().on_head ? std::nullopt : head_with_desk(cluster);
+  const auto head = cluster.spec().on_head ? std::nullopt : head_with_autoscaler(cluster);
   if (!head || !is_installed(cluster, *head)) return;
-  if (look(cluster, *head).stamp.ends_with(Kit::fleet_stamp(cluster.spec()))) return;
+  if (look(cluster, *head).stamp.ends_with(HeadBundle::fleet_stamp(cluster.spec()))) return;
   throw UsageError(
       "the autoscaler has other node types, maxima or provider keys than this file, and would "
       "undo the change",
@@ -127,10 +127,10 @@ void require_same_fleet(Cluster& cluster) {
 }
 
 void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
-  const auto head = head_with_desk(cluster);
+  const auto head = head_with_autoscaler(cluster);
   if (!head) return;
-  Desk desk(cluster, *head);
-  DeskState state = desk.read();
+  AutoscalerFiles desk(cluster, *head);
+  AutoscalerState state = desk.read();
   Orders orders{.floors = floors};
   orders.floors.merge(state.orders.floors);
   desk.give(orders);
@@ -140,13 +140,13 @@ void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
 }
 
 void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good) {
-  const DeskState state = look(cluster, head);
+  const AutoscalerState state = look(cluster, head);
   if (!state.exists) return;
-  Desk(cluster, head).give({.stop = true});
+  AutoscalerFiles(cluster, head).give({.stop = true});
   if (cluster.can().self_setup) return;
-  Service(cluster, head, Desk::name).stop();
+  Service(cluster, head, AutoscalerFiles::name).stop();
   // A command that runs on the head needs the kit's credentials to the end.
-  if (for_good && !cluster.spec().on_head) Kit::remove(cluster, head);
+  if (for_good && !cluster.spec().on_head) HeadBundle::remove(cluster, head);
   if (!for_good && state.occupied) log::info("the autoscaler is stopped; `up` starts it again");
 }
 
@@ -157,7 +157,7 @@ Json autoscaler_status(Cluster& cluster) {
   if (!head || head->state != State::running || !(has_source || is_wanted)) return {};
   try {
     const Deadline deadline(5s, "the head does not answer");
-    const DeskState state = look(cluster, *head);
+    const AutoscalerState state = look(cluster, *head);
     if (!state.exists && !is_wanted) return {};
     Json status = state.report;
     status["alive"] = state.occupied;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reconcile/executor.hpp"
-#include "scale/desk.hpp"
+#include "scale/autoscaler_files.hpp"
 
 namespace clusterhost::scale {
 

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "reconcile/teardown.hpp"
 #include "scale/autostop.hpp"
-#include "scale/desk.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "scale/report.hpp"
-#include "scale/roster.hpp"
+#include "scale/worker_pool.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
@@ -33,6 +34,21 @@ Node running_head(Cluster& cluster) {
   if (head && head->state == State::running) return *head;
   throw NoHead(fmt::format("the cluster {} has no running head", cluster.spec().name),
                "start it with `clusterhost up`");
+}
+
+void take_down_idle_cluster(Cluster& cluster) {
+  // Once the head is gone, nothing is left to see to a worker that stayed.
+  for (const bool workers_only : {true, false}) {
+    cluster.list();
+    const TeardownResult result = tear_down(cluster, {.workers_only = workers_only});
+    const auto stayed = [&](const Node& node) {
+      return !is_off(node) && (is_worker(node) || !workers_only);
+    };
+    if (!result.problems.empty() && std::ranges::any_of(cluster.nodes(), stayed)) {
+      throw Error("cannot take the idle cluster down: " + join(result.problems, "\n"));
+    }
+    for (const auto& problem : result.problems) log::warning("{}", problem);
+  }
 }
 
 /// The autoscaler for one reading of the file.
@@ -79,16 +95,16 @@ class Loop {
   bool begin() {
     if (cluster_.can().desired_state) executor_.launcher().prepare(true);  // It may refuse us.
     cluster_.list();
-    desk_.emplace(cluster_, running_head(cluster_));
-    seat_ = desk_->take_seat([this] { executor_.wake(); });
-    orders_ = desk_->exchange({});
+    autoscaler_.emplace(cluster_, running_head(cluster_));
+    seat_ = autoscaler_->take_seat([this] { executor_.wake(); });
+    orders_ = autoscaler_->exchange({});
     if (!memory_.first_orders) memory_.first_orders = orders_.token;
     if (orders_.stop && orders_.token != *memory_.first_orders) {
       log::info("stopping, since `down` has been run");
       return false;
     }
     executor_.plan();
-    roster_.emplace(cluster_, executor_, orders_.floors,
+    pool_.emplace(cluster_, executor_, orders_.floors,
                     [this](const std::string& message) { report_.add_failure(message); });
     report_.source = kind_ == SourceKind::ray    ? "ray"
                      : kind_ == SourceKind::none ? "none"
@@ -108,10 +124,10 @@ class Loop {
     grow();
     while (!executor_.round()) {
       executor_.pause(listing_interval);
-      roster_->tend(false);
+      pool_->tend(false);
       shrink(false);
     }
-    roster_->tend(false);
+    pool_->tend(false);
     finish_work();
     review();
     check_orders(report_.to_json());
@@ -152,7 +168,7 @@ class Loop {
   void step() {
     if (cluster_.has_stale_types()) throw Executor::Yielded{};
     attempt([&] { refresh(); });
-    roster_->tend(true);
+    pool_->tend(true);
     attempt([&] { shrink(); });
     grow();
     if (executor_.round()) finish_work();
@@ -168,7 +184,7 @@ class Loop {
   }
 
   void check_orders(const Json& report) {
-    if (desk_->exchange(report).token != orders_.token) throw Executor::Yielded{};
+    if (autoscaler_->exchange(report).token != orders_.token) throw Executor::Yielded{};
   }
 
   /// Looks again at what only the nodes and the mounts can tell, such as a reboot.
@@ -214,7 +230,7 @@ class Loop {
 
   /// Decides without acting, and returns what would be done, to tell when that changes.
   std::string review() {
-    const Roster::View view = roster_->view(load_);
+    const WorkerPool::View view = pool_->view(load_);
     const Decision decision = decide(view.situation, load_);
     const auto tell = [](const Demands& before, const Demands& now, const char* why) {
       if (!now.empty() && (before.empty() || before.front().resources != now.front().resources)) {
@@ -224,7 +240,7 @@ class Loop {
     tell(report_.infeasible, decision.infeasible, "no node type can ever hold this");
     tell(report_.held_back, decision.held_back, "the types that fit are full or resting");
     report_.take_in(view.situation, load_, decision);
-    report_.resting = roster_->resting();
+    report_.resting = pool_->resting();
     note_work(view.situation);
 
     intent_ = fmt::format("{} {} {} {} {}", decision.idle.size(), view.casualties.size(),
@@ -238,7 +254,7 @@ class Loop {
   void grow() {
     // Until a launch has been answered, its nodes are in no count.
     if (executor_.is_launching()) return;
-    Roster::View view = roster_->view(load_);
+    WorkerPool::View view = pool_->view(load_);
     std::map<std::string, Goal::Count> counts;
     for (const auto& [type, offer] : view.situation.offers) {
       counts[type] = {offer.least, {}, "`scale` asked for it"};
@@ -254,10 +270,10 @@ class Loop {
   }
 
   void shrink(bool idle_too = true) {
-    Roster::View view;
+    WorkerPool::View view;
     std::vector<std::size_t> idle;
     const auto look = [&] {
-      view = roster_->view(load_);
+      view = pool_->view(load_);
       if (idle_too) idle = decide(view.situation, load_).idle;
       return executor_.goal().knows_load && !(view.casualties.empty() && idle.empty());
     };
@@ -268,12 +284,12 @@ class Loop {
     read_load();
     if (!look()) return;
     for (const auto& [unit, reason] : view.casualties) {
-      roster_->give_up(view.members[unit], reason, true);
+      pool_->give_up(view.members[unit], reason, true);
     }
     drain(view, idle);
   }
 
-  void drain(const Roster::View& view, const std::vector<std::size_t>& idle) {
+  void drain(const WorkerPool::View& view, const std::vector<std::size_t>& idle) {
     const Load load = load_;
     const Matching matching(load, cluster_.nodes());
     std::set<std::string> leaving;
@@ -290,7 +306,7 @@ class Loop {
       }
       leaving.insert(ids.begin(), ids.end());
       const double seconds = view.situation.units[unit].idle_seconds.value_or(0);
-      roster_->give_up(hosts, fmt::format("it has been idle for {:.0f} s", seconds), false);
+      pool_->give_up(hosts, fmt::format("it has been idle for {:.0f} s", seconds), false);
     }
     // Ray takes a node that vanishes before it has said goodbye for a failure.
     const auto lingers = [&](const RayNode& it) { return it.alive && leaving.contains(it.id); };
@@ -357,7 +373,7 @@ class Loop {
   std::unique_ptr<Source> source_;
   Semaphore asking_;
   Load load_;
-  std::optional<Desk> desk_;
+  std::optional<AutoscalerFiles> autoscaler_;
   Orders orders_;
   std::string intent_;
   std::string work_;
@@ -365,7 +381,7 @@ class Loop {
   Clock::time_point probed_at_ = Clock::now();
   Executor executor_;
   std::unique_ptr<HeadLock> seat_;
-  std::optional<Roster> roster_;
+  std::optional<WorkerPool> pool_;
   Tasks poller_;
 };
 

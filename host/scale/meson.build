@@ -2,14 +2,14 @@ layer_sources = files(
   'autostop.cpp',
   'control.cpp',
   'decision.cpp',
-  'desk.cpp',
+  'autoscaler_files.cpp',
   'head_file.cpp',
-  'kit.cpp',
+  'head_bundle.cpp',
   'load.cpp',
   'loop.cpp',
   'packing.cpp',
   'report.cpp',
-  'roster.cpp',
+  'worker_pool.cpp',
   'source.cpp',
 )
 

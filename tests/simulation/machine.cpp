@@ -122,9 +122,9 @@ void Machine::run_steps(const std::string& script, const Streams& streams) {
 
 void Machine::attend_desk(const std::string& script, const Streams& streams) {
   if (const auto put = script.find("\nput orders "); put != std::string::npos) {
-    desk_["orders"] = commands_in(script.substr(put + 1))[0][2];
+    autoscaler_["orders"] = commands_in(script.substr(put + 1))[0][2];
   }
-  for (const auto& [name, text] : desk_)
+  for (const auto& [name, text] : autoscaler_)
     streams.out(fmt::format("clusterhost {} {}\n", name, text));
 }
 

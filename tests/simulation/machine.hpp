@@ -40,7 +40,7 @@ class Machine {
   void attend_desk(const std::string& script, const Streams& streams);
 
   std::map<bool, Lock> locks_;  ///< By whether it is the autoscaler's seat.
-  std::map<std::string, std::string> desk_;
+  std::map<std::string, std::string> autoscaler_;
   Signal changed_;
 };
 

@@ -4,7 +4,7 @@
 #include "reconcile/executor.hpp"
 #include "reconcile/teardown.hpp"
 #include "referee.hpp"
-#include "scale/desk.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "scale/loop.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"

@@ -1,4 +1,4 @@
-#include "scale/kit.hpp"
+#include "scale/head_bundle.hpp"
 
 #include "bundle/credentials.hpp"
 #include "node/container.hpp"
@@ -20,12 +20,11 @@ rm -rf "$dir"/{kit,report,stamp}
 
 }  // namespace
 
-Kit::Kit(Cluster& cluster, Executor& executor, const Node& head, bool login_shells)
+HeadBundle::HeadBundle(Cluster& cluster, const Node& head, const Digests& digests, bool login_shells)
     : cluster_(cluster),
-      executor_(executor),
       spec_(cluster.spec()),
       head_(head),
-      desk_(cluster, head),
+      autoscaler_(cluster, head),
       home_dir_("~/" + cluster.relative_node_dir(head)),
       view_{.on_head = {head.id, login_shells}} {
   add_keys();
@@ -38,12 +37,12 @@ Kit::Kit(Cluster& cluster, Executor& executor, const Node& head, bool login_shel
   const std::string file = head_file(spec_, cluster.resolved(), view_);
   add_file("cluster.yaml", file);
 
-  std::string all = bundle_id(cluster) + Json(executor.goal().digests).dump();
+  std::string all = bundle_id(cluster) + Json(digests).dump();
   for (const auto& [path, content] : files_) all += path + sha256(content);
   stamp_ = "v1-" + sha256(all) + fleet_stamp(spec_);
 }
 
-std::string Kit::fleet_stamp(const ClusterSpec& spec) {
+std::string HeadBundle::fleet_stamp(const ClusterSpec& spec) {
   Json fleet{spec.provider, spec.max_workers};
   for (const auto& [name, type] : spec.node_types) {
     fleet.push_back({name, launch_hash(type), type.max_workers});
@@ -51,12 +50,12 @@ std::string Kit::fleet_stamp(const ClusterSpec& spec) {
   return "-" + sha256(fleet.dump()).substr(0, 16);
 }
 
-std::string Kit::add_file(const std::string& name, std::string content) {
-  files_[desk_.dir() + "/kit/" + name] = std::move(content);
-  return fmt::format("{}/{}/kit/{}", home_dir_, Desk::name, name);
+std::string HeadBundle::add_file(const std::string& name, std::string content) {
+  files_[autoscaler_.dir() + "/kit/" + name] = std::move(content);
+  return fmt::format("{}/{}/kit/{}", home_dir_, AutoscalerFiles::name, name);
 }
 
-void Kit::add_keys() {
+void HeadBundle::add_keys() {
   if (const auto ssh = cluster_.reach(head_).ssh) {
     view_.ssh_user = ssh->settings.user;
     view_.private_key = home_dir_ + "/cluster_key";
@@ -75,7 +74,7 @@ void Kit::add_keys() {
   }
 }
 
-void Kit::add_credentials() {
+void HeadBundle::add_credentials() {
   const Credentials credentials =
       collect_credentials(spec_.autoscaler.copy_credentials, cluster_.provider().description(),
                           "autoscaler.copy_credentials");
@@ -85,7 +84,7 @@ void Kit::add_credentials() {
   }
 }
 
-std::string Kit::own_copy(const Mount& mount) const {
+std::string HeadBundle::own_copy(const Mount& mount) const {
   fs::path path = plain_remote_path(host_path(spec_, spec_.head, mount));
   if (!path.has_filename() && !fs::is_directory(mount.source)) {
     path /= fs::canonical(mount.source).filename();
@@ -94,25 +93,26 @@ std::string Kit::own_copy(const Mount& mount) const {
 }
 
 /// A mount into the home itself cannot be told from the rest of the home.
-bool Kit::follows_head(const Mount& mount) const {
+bool HeadBundle::follows_head(const Mount& mount) const {
   return spec_.sync_continuously && own_copy(mount) != "~/";
 }
 
-void Kit::put_files() {
+void HeadBundle::put_files() {
+  Delivery delivery(cluster_, {});
   for (const auto& mount : spec_.mounts) {
-    if (!follows_head(mount)) executor_.delivery().stage_on_head(head_, mount);
+    if (!follows_head(mount)) delivery.stage_on_head(head_, mount);
   }
   std::string script = fmt::format(R"sh(umask 077; dir={}; mkdir -p "$dir" || exit{}
 put() {{ mkdir -p "${{1%/*}}" && base64 -d <<<"$2" >"$1.$$" && mv "$1.$$" "$1" || exit; }}
 )sh",
-                                   desk_.dir(), clear_script);
+                                   autoscaler_.dir(), clear_script);
   for (const auto& [path, content] : files_) {
     script += fmt::format("put {} '{}'\n", path, to_base64(content));
   }
   cluster_.reach(head_).host->check("put the cluster file on the head", script + link_script);
 }
 
-void Kit::install_and_start() {
+void HeadBundle::install_and_start(const Orders& orders) {
   if (const sdk::Description& provider = cluster_.provider().description();
       copies_expiring(spec_.autoscaler.copy_credentials, provider)) {
     log::warning(
@@ -129,29 +129,29 @@ void Kit::install_and_start() {
   cluster_.ssh().retire(cluster_.reach(head_).ssh);
   const Bundle bundle = ship_bundle(cluster_, head_);
   put_files();
-  desk_.give({});
+  autoscaler_.give(orders);
   const TransportPtr host = cluster_.reach(head_).host;
   const std::string file =
-      fmt::format("{}/{}/kit/cluster.yaml", cluster_.relative_node_dir(head_), Desk::name);
+      fmt::format("{}/{}/kit/cluster.yaml", cluster_.relative_node_dir(head_), AutoscalerFiles::name);
   // Better now than in a log that nobody reads.
   host->check("use the provider from the head",
               shell_join({bundle.program(), "autoscale", "--check", file}));
 
-  Service service(cluster_, head_, Desk::name);
+  Service service(cluster_, head_, AutoscalerFiles::name);
   service.start(bundle, {.arguments = {"autoscale", file}});
-  for (const auto deadline = Clock::now() + 2min; !desk_.read().occupied; sleep_for(50ms)) {
+  for (const auto deadline = Clock::now() + 2min; !autoscaler_.read().occupied; sleep_for(50ms)) {
     if (service.status().restarts == 0 && Clock::now() < deadline) continue;
     std::string tail;
     service.read_log(10, false, keep_tail(tail, 4096));
     service.stop();
     throw Error("it does not come up:\n" + std::string(trim(tail)));
   }
-  host->check("note the autoscaler's start", fmt::format("echo {} >{}/stamp", stamp_, desk_.dir()));
+  host->check("note the autoscaler's start", fmt::format("echo {} >{}/stamp", stamp_, autoscaler_.dir()));
 }
 
-void Kit::remove(Cluster& cluster, const Node& head) {
+void HeadBundle::remove(Cluster& cluster, const Node& head) {
   cluster.reach(head).host->check("remove the autoscaler's files",
-                                  "dir=" + Desk(cluster, head).dir() + clear_script);
+                                  "dir=" + AutoscalerFiles(cluster, head).dir() + clear_script);
 }
 
 }  // namespace clusterhost::scale

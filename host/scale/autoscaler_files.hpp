@@ -1,4 +1,4 @@
-// The autoscaler's desk on the head, where clients leave orders and it leaves its report.
+// The autoscaler's files on the head: clients leave orders there, and it leaves its report.
 #pragma once
 
 #include "node/lock.hpp"
@@ -10,9 +10,11 @@ struct Orders {
   std::string token;  ///< New with each writing. It tells the autoscaler to read its file again.
   std::map<std::string, int> floors;  ///< From `scale`, by node type.
   bool stop = false;
+  /// Names the process that `up --no-wait` left in the background, until its work is done or moot.
+  std::string finisher;
 };
 
-struct DeskState {
+struct AutoscalerState {
   bool exists = false;    ///< An autoscaler has been started here.
   bool occupied = false;  ///< One is running.
   Orders orders;
@@ -21,16 +23,17 @@ struct DeskState {
   std::string stamp;  ///< Of all that `up` last gave the autoscaler on the head.
 };
 
-class Desk {
+class AutoscalerFiles {
  public:
   static constexpr const char* name = "autoscaler";
 
-  Desk(Cluster& cluster, Node head) : cluster_(cluster), head_(std::move(head)) {}
+  AutoscalerFiles(Cluster& cluster, Node head) : cluster_(cluster), head_(std::move(head)) {}
 
   /// Bash for its directory.
   std::string dir() const { return cluster_.node_dir(head_) + "/" + name; }
 
-  DeskState read();
+  AutoscalerState read();
+  /// Does nothing where no autoscaler has been started, unless `orders` names a finisher.
   void give(Orders orders);
   /// Leaves `report`, unless it is null, and returns the orders.
   Orders exchange(const Json& report);

@@ -1,4 +1,4 @@
-#include "scale/roster.hpp"
+#include "scale/worker_pool.hpp"
 
 #include <algorithm>
 
@@ -40,7 +40,7 @@ Offer offer_of(Cluster& cluster, const std::string& name) {
 
 }  // namespace
 
-Roster::Roster(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
+WorkerPool::WorkerPool(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
                std::function<void(const std::string&)> on_failure)
     : cluster_(cluster),
       executor_(executor),
@@ -54,7 +54,7 @@ Roster::Roster(Cluster& cluster, Executor& executor, const std::map<std::string,
   has_looked_ = true;
 }
 
-Roster::Track& Roster::track(const Known& known) {
+WorkerPool::Track& WorkerPool::track(const Known& known) {
   const auto [entry, added] = tracks_.try_emplace(instance_of(known.node));
   const std::string& status = tag_of(known.node, tag::status);
   if (added) {
@@ -64,7 +64,7 @@ Roster::Track& Roster::track(const Known& known) {
   return entry->second;
 }
 
-Roster::View Roster::view(const Load& load) {
+WorkerPool::View WorkerPool::view(const Load& load) {
   const ClusterSpec& spec = cluster_.spec();
   const Matching matching(load, cluster_.nodes());
   std::map<std::string, std::vector<const Known*>> groups;
@@ -102,7 +102,7 @@ Roster::View Roster::view(const Load& load) {
   return view;
 }
 
-void Roster::add_host(View& view, std::size_t index, const Known& known, const Matching& matching) {
+void WorkerPool::add_host(View& view, std::size_t index, const Known& known, const Matching& matching) {
   const Node& node = known.node;
   const std::string& type = type_of(node);
   const Offer& offer = offers_.at(type);
@@ -149,7 +149,7 @@ void Roster::add_host(View& view, std::size_t index, const Known& known, const M
 }
 
 /// Why the node will never take work, if so. That SSH fails is no proof, unless it never worked.
-std::string Roster::fault(const Known& known, const Matching& matching) {
+std::string WorkerPool::fault(const Known& known, const Matching& matching) {
   const Node& node = known.node;
   Track& state = track(known);
   const RayNode* in_ray = matching.ray_node(node);
@@ -172,7 +172,7 @@ std::string Roster::fault(const Known& known, const Matching& matching) {
 }
 
 /// What Ray finds on a worker outranks the file. A head may have been started with less.
-void Roster::learn(const Node& node, const RayNode& ray_node) {
+void WorkerPool::learn(const Node& node, const RayNode& ray_node) {
   auto& hosts = offers_.at(type_of(node)).hosts;
   Resources& amounts = hosts[std::min<std::size_t>(node.host_index, hosts.size() - 1)];
   for (const auto& [name, amount] : ray_node.total) {
@@ -187,7 +187,7 @@ void Roster::learn(const Node& node, const RayNode& ray_node) {
   }
 }
 
-void Roster::tend(bool retry) {
+void WorkerPool::tend(bool retry) {
   auto& all = executor_.observer().all();
   std::erase_if(tracks_, [&](const auto& entry) {
     const auto known = all.find(entry.first);
@@ -210,7 +210,7 @@ void Roster::tend(bool retry) {
   publish();
 }
 
-void Roster::tend_node(Known& known, bool retry) {
+void WorkerPool::tend_node(Known& known, bool retry) {
   Track& state = track(known);
   // From here on its loss is no fault of the launch, and nothing may withdraw it.
   if (known.updated || (cluster_.can().self_setup && is_ready(known.node))) {
@@ -239,7 +239,7 @@ void Roster::tend_node(Known& known, bool retry) {
   }
 }
 
-void Roster::give_up(const std::vector<Node>& hosts, const std::string& reason, bool at_fault) {
+void WorkerPool::give_up(const std::vector<Node>& hosts, const std::string& reason, bool at_fault) {
   bool was_new = false;
   for (const auto& node : hosts) {
     Track& state = tracks_[instance_of(node)];
@@ -256,7 +256,7 @@ void Roster::give_up(const std::vector<Node>& hosts, const std::string& reason, 
        is_hopeless ? std::nullopt : std::optional(back_off(health.bad_setups * 2, 1s, 30min)));
 }
 
-void Roster::rest(const std::string& type, const Error& why, std::optional<Duration> delay) {
+void WorkerPool::rest(const std::string& type, const Error& why, std::optional<Duration> delay) {
   executor_.launcher().standing(type).error = why;
   health_[type].rests_until = delay ? Clock::now() + *delay : Clock::time_point::max();
   const std::string message = fmt::format(
@@ -267,7 +267,7 @@ void Roster::rest(const std::string& type, const Error& why, std::optional<Durat
   on_failure_(message);
 }
 
-std::map<std::string, std::string> Roster::resting() {
+std::map<std::string, std::string> WorkerPool::resting() {
   std::map<std::string, std::string> types;
   for (const auto& [type, offer] : offers_) {
     const Launcher::Standing& standing = executor_.launcher().standing(type);
@@ -281,7 +281,7 @@ std::map<std::string, std::string> Roster::resting() {
 }
 
 // By id, which a static host keeps when it is claimed again; so only while this instance lasts.
-void Roster::publish() {
+void WorkerPool::publish() {
   auto& unwanted = executor_.goal().unwanted;
   unwanted.clear();
   for (const auto& [instance, known] : executor_.observer().all()) {

@@ -1,4 +1,4 @@
-#include "scale/desk.hpp"
+#include "scale/autoscaler_files.hpp"
 
 #include <clusterhost/wire.hpp>
 
@@ -8,7 +8,7 @@
 namespace clusterhost::scale {
 namespace {
 
-constexpr int desk_version = 1;
+constexpr int files_version = 1;
 constexpr std::string_view answer = "clusterhost ";
 constexpr const char* functions = R"sh(
 say() { printf '\nclusterhost %s %s\n' "$1" "$2"; }
@@ -18,7 +18,7 @@ put() { printf '%s\n' "$2" >"$1.$$" && mv "$1.$$" "$1" || exit; }
 
 Json parse(const std::string& text, const std::string& what) {
   Json json = parse_object(text, "the autoscaler's " + what);
-  if (json.value("version", Json()) == desk_version) return json;
+  if (json.value("version", Json()) == files_version) return json;
   throw Error("another release of clusterhost wrote the autoscaler's " + what,
               "upgrade clusterhost");
 }
@@ -26,17 +26,17 @@ Json parse(const std::string& text, const std::string& what) {
 Orders parse_orders(const std::string& text) {
   if (text.empty()) return {};
   const Json json = parse(text, "orders");
-  return {json.at("token"), json.at("floors"), json.at("stop")};
+  return {json.at("token"), json.at("floors"), json.at("stop"), json.value("finisher", "")};
 }
 
 std::string put(const char* file, Json json) {
-  json["version"] = desk_version;
+  json["version"] = files_version;
   return shell_join({"put", file, sdk::to_text(json)}) + "\n";
 }
 
 }  // namespace
 
-std::map<std::string, std::string> Desk::ask(const std::string& what, const std::string& script) {
+std::map<std::string, std::string> AutoscalerFiles::ask(const std::string& what, const std::string& script) {
   const std::string text = cluster_.reach(head_).host->check(
       what, fmt::format("{}cd {} 2>/dev/null || exit 0\n{}", functions, dir(), script));
   std::map<std::string, std::string> said;
@@ -48,7 +48,7 @@ std::map<std::string, std::string> Desk::ask(const std::string& what, const std:
   return said;
 }
 
-DeskState Desk::read() {
+AutoscalerState AutoscalerFiles::read() {
   auto said = ask("look for the autoscaler", R"sh(say exists yes
 [[ ! -e lock ]] || flock -sn lock true || say occupied yes
 [[ ! -e report ]] || say age $(($(date +%s) - $(date -r report +%s)))
@@ -61,17 +61,23 @@ show orders; show report; show stamp)sh");
           .stamp = said["stamp"]};
 }
 
-void Desk::give(Orders orders) {
-  ask("instruct the autoscaler",
-      put("orders", {{"token", random_token()}, {"floors", orders.floors}, {"stop", orders.stop}}));
+void AutoscalerFiles::give(Orders orders) {
+  if (!orders.finisher.empty()) {
+    cluster_.reach(head_).host->check("make the autoscaler's directory",
+                                      "umask 077; mkdir -p " + dir());
+  }
+  ask("instruct the autoscaler", put("orders", {{"token", random_token()},
+                                                {"floors", orders.floors},
+                                                {"stop", orders.stop},
+                                                {"finisher", orders.finisher}}));
 }
 
-Orders Desk::exchange(const Json& report) {
+Orders AutoscalerFiles::exchange(const Json& report) {
   const std::string script = report.is_null() ? "" : put("report", report);
   return parse_orders(ask("read the autoscaler's orders", script + "show orders")["orders"]);
 }
 
-std::unique_ptr<HeadLock> Desk::take_seat(std::function<void()> on_loss) {
+std::unique_ptr<HeadLock> AutoscalerFiles::take_seat(std::function<void()> on_loss) {
   try {
     return std::make_unique<HeadLock>(cluster_, head_,
                                       HeadLock::Options{.purpose = "autoscale",

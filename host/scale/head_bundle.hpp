@@ -1,22 +1,22 @@
 #pragma once
 
 #include "bundle/service.hpp"
-#include "reconcile/executor.hpp"
-#include "scale/desk.hpp"
+#include "node/delivery.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "scale/head_file.hpp"
 
 namespace clusterhost::scale {
 
 /// All that `up` puts on the head for the autoscaler.
-class Kit {
+class HeadBundle {
  public:
   /// Changes nothing.
-  Kit(Cluster& cluster, Executor& executor, const Node& head, bool login_shells);
+  HeadBundle(Cluster& cluster, const Node& head, const Digests& digests, bool login_shells);
 
   /// Differs if anything in the kit does.
   const std::string& stamp() const { return stamp_; }
   /// Returns once the autoscaler has taken its seat. The cluster must be locked.
-  void install_and_start();
+  void install_and_start(const Orders& orders);
 
   /// Removes the files that a kit has put on the head.
   static void remove(Cluster& cluster, const Node& head);
@@ -33,10 +33,9 @@ class Kit {
   void put_files();
 
   Cluster& cluster_;
-  Executor& executor_;
   const ClusterSpec& spec_;
   Node head_;
-  Desk desk_;
+  AutoscalerFiles autoscaler_;
   std::string home_dir_;
   HeadView view_;
   std::map<std::string, std::string> files_;  ///< By bash for their paths.

@@ -8,7 +8,7 @@ namespace clusterhost::scale {
 
 /// What the autoscaler remembers of nodes and node types: which are sound, which are given up, and
 /// which types have to rest. Once it is made, nothing here waits.
-class Roster {
+class WorkerPool {
  public:
   /// The executor's nodes as the decision takes them.
   struct View {
@@ -22,7 +22,7 @@ class Roster {
     std::vector<Casualty> casualties;  ///< Units that will never take work again.
   };
 
-  Roster(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
+  WorkerPool(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
          std::function<void(const std::string&)> on_failure);
 
   View view(const Load& load);
