@@ -25,6 +25,12 @@ class TestCluster:
         """A command that is traced, and then waits until `release` is called."""
         return f"{self.mark(name)}; until [ -e {self.trace}.go ]; do sleep 0.05; done"
 
+    def daemon(self, on_term="exit"):
+        """A command that starts a lasting process, which `has_daemon` finds."""
+        script = f"trap {shlex.quote(on_term)} TERM; echo $$ >~/daemon; while :; do sleep 0.2; done"
+        return (f"rm -f ~/daemon; setsid bash -c {shlex.quote(script)} daemon &>/dev/null &"
+                " until [ -s ~/daemon ]; do sleep 0.01; done")
+
     def release(self):
         self.trace.with_suffix(".go").touch()
 
@@ -131,6 +137,11 @@ class Queue:
         draft = self.path.with_suffix(".new")
         draft.write_text(text)
         draft.rename(self.path)
+
+
+def has_daemon(host):
+    """Whether the last process that `TestCluster.daemon` started there still runs."""
+    return int((host.home / "daemon").read_text()) in host.processes()
 
 
 def static_cluster(user, hosts, **auth):

@@ -132,6 +132,15 @@ class Host:
         rows = (line.split(None, 2) for line in self.run("exec ps -eo pid=,s=,args=").splitlines())
         return {int(pid): args for pid, state, args in rows if state != "Z"}
 
+    def logins(self):
+        """The pids of sshd's processes that serve a connection."""
+        return [pid for pid, args in self.processes().items()
+                if args.startswith(("sshd:", "sshd-session:")) and "[listener]" not in args]
+
+    def cut_connections(self):
+        """Ends every SSH connection to the host, which goes on taking new ones."""
+        self.run(f"kill -KILL {' '.join(map(str, self.logins()))} 2>/dev/null", check=False)
+
     def hide_from_client(self):
         """From now on only the other hosts can reach this one."""
         ip(f"route add unreachable {self.address}")
