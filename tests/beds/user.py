@@ -29,12 +29,17 @@ class User:
             "HOME": str(self.home),
             "PATH": SYSTEM_PATH,
             "LANG": "C.UTF-8",
-            "CLUSTERHOST_PLUGIN_PATH": ":".join(map(str, sorted(BUILD.glob("plugins/*/")))),
             "AWS_EC2_METADATA_DISABLED": "true",
             "GCE_METADATA_HOST": "127.0.0.1:9",
             "ASAN_OPTIONS": f"handle_sigill=1:exitcode={SANITIZER_STATUS}",
             "TSAN_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_STATUS}",
         }
+        self.install(BUILD)
+
+    def install(self, build):
+        """From now on the program and its plugins are those of this build."""
+        self.binary = build / BINARY.relative_to(BUILD)
+        self.env["CLUSTERHOST_PLUGIN_PATH"] = ":".join(map(str, sorted(build.glob("plugins/*/"))))
 
     def write(self, content, name="cluster.yaml"):
         """Saves text, or a dict as YAML, in the working directory and returns its path."""
@@ -48,7 +53,7 @@ class User:
     def run(self, *args, status=0, input=""):
         """Runs clusterhost and checks its exit status, unless `status` is None."""
         done = subprocess.run(
-            [*self.prefix, BINARY, *map(str, args)], cwd=self.cwd, env=self.env, input=input,
+            [*self.prefix, self.binary, *map(str, args)], cwd=self.cwd, env=self.env, input=input,
             capture_output=True, text=True,
         )
         report = f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
@@ -63,7 +68,7 @@ class User:
         """Starts clusterhost in the background, with its output in pipes."""
         streams = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         process = subprocess.Popen(
-            [BINARY, *map(str, args)], cwd=self.cwd, env=self.env, text=True,
+            [self.binary, *map(str, args)], cwd=self.cwd, env=self.env, text=True,
             **{**streams, **options},
         )
         self.started.append(process)
