@@ -26,6 +26,7 @@ foreach layer : [
   'bundle',
   'scale',
   'jobs',
+  'ops',
   'cli',
 ]
   subdir(layer)

@@ -14,7 +14,7 @@ void check_provider(Cluster& cluster) {
   const auto head = cluster.head();
   if (!head) throw Error("the provider does not list the head");
   if (head->state == State::unreachable) throw Error("the head is unreachable: " + head->reason);
-  Launcher(cluster).prepare(true);
+  prepare_provider(cluster, true);
 }
 
 int autoscale(const Invocation& call) {

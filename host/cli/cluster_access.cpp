@@ -131,6 +131,10 @@ Flag lock_timeout_flag() {
   return {"lock-timeout", 0, "SECONDS", "How long to wait if another client holds the cluster (5)"};
 }
 
+Flag take_over_flag() {
+  return {"take-over", 0, "", "Act on the cluster even if it is somebody else's"};
+}
+
 Duration lock_patience(const Invocation& call) {
   return std::chrono::seconds(call.number("lock-timeout").value_or(5));
 }

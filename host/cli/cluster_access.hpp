@@ -14,6 +14,7 @@ Flags node_flags(bool many);
 /// --min-workers and --max-workers.
 Flags count_flags();
 Flag lock_timeout_flag();
+Flag take_over_flag();
 Duration lock_patience(const Invocation& call);
 
 /// Reads the file named by the first argument, with the command line's overrides.

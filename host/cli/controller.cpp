@@ -22,7 +22,7 @@ int controller_status(const Invocation& call) {
   }
   const jobs::Size size = jobs::Size::of(*head);
   const auto amount = [](double value) { return value > 0 ? Json(value) : Json(); };
-  Json shown{{"name", controller->wishes().name()},
+  Json shown{{"name", controller->preferences().name()},
              {"node", head->id},
              {"state", sdk::to_string(head->state)},
              {"cloud", controller->site().provider.at("type")},
@@ -34,8 +34,8 @@ int controller_status(const Invocation& call) {
              {"disk_size", size.disk_size > 0 ? Json(size.disk_size) : Json()},
              {"active_jobs", nullptr}};
   std::string text = fmt::format("The controller {} is {}: node {}, {}.\n",
-                                 controller->wishes().name(), sdk::to_string(head->state), head->id,
-                                 describe(controller->site(), size, head->zone));
+                                 controller->preferences().name(), sdk::to_string(head->state),
+                                 head->id, describe(controller->site(), size, head->zone));
   if (is_ready(*head) && controller->peek()) {
     const auto active = std::ranges::count(controller->queue(), false, &Job::is_over);
     shown["active_jobs"] = active;
@@ -70,7 +70,7 @@ int controller_down(const Invocation& call) {
         throw;
       }
       log::warning("{}\ntheir clusters would have names that begin with {}", error.describe(),
-                   controller->wishes().job_prefix());
+                   controller->preferences().job_prefix());
     }
     const std::vector<Job> jobs = controller->queue();
     require_idle(jobs, call.has("force"));
@@ -87,7 +87,7 @@ int controller_down(const Invocation& call) {
         log::warning("the controller's key may still be authorised on some hosts: {}", problem);
       }
     }
-    controller->remove();
+    controller->remove(call.has("force"));
     controller->report_orphans();
   } else {
     controller->remove_traces();

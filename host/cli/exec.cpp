@@ -3,12 +3,12 @@
 
 #include <deque>
 
-#include "cli/down.hpp"
 #include "cli/up.hpp"
 #include "fleet/guards.hpp"
 #include "node/container.hpp"
 #include "node/delivery.hpp"
 #include "node/shell.hpp"
+#include "ops/down.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -110,7 +110,12 @@ class Visit {
       log::info("it runs detached; `clusterhost attach FILE --{}` shows it",
                 call_.has("tmux") ? "tmux" : "screen");
     }
-    if (call_.has("stop")) take_down(*cluster_, {.stop = !cluster_->can().shares_computer});
+    if (call_.has("stop")) {
+      // The flag is the user's word for it.
+      ops::down(*cluster_, {.goal = {.stop = !cluster_->can().shares_computer},
+                            .life = tag_of(nodes_.front(), tag::life),
+                            .is_approved = true});
+    }
     return status;
   }
 

@@ -96,29 +96,29 @@ void check_job(const Cluster& cluster, const jobs::Order& order) {
 }
 
 int launch(const Invocation& call) {
-  jobs::Wishes wishes{read_settings(), call.all("plugin")};
+  jobs::Preferences preferences{read_settings(), call.all("plugin")};
   const std::string& path = call.arguments.front();
   const Strings words(call.arguments.begin() + 1, call.arguments.end());
   jobs::Order order{.name = call.text("name").value_or(fs::path(path).stem()),
-                    .cluster = wishes.job_prefix() + random_token().substr(0, 8),
+                    .cluster = preferences.job_prefix() + random_token().substr(0, 8),
                     .command = words.size() == 1 ? words.front() : shell_join(words),
                     .max_restarts = call.number("max-restarts").value_or(0)};
   ClusterFile file = read_cluster_file(path, {order.cluster});
   const auto cluster = open_provider(call, file, false);
   report_diagnostics(file);
   check_job(*cluster, order);
-  order.credentials = jobs::credentials_for(wishes, *cluster);
+  order.credentials = jobs::credentials_for(preferences, *cluster);
   cluster->list();  // Bad credentials show before there is a controller to pay for.
-  wishes.file = std::move(file);
+  preferences.file = std::move(file);
 
-  Controller controller(wishes);
+  Controller controller(preferences);
   if (const auto head = controller.head()) {
-    require_match(wishes, controller.site(), *head);
+    require_match(preferences, controller.site(), *head);
     confirm(call, fmt::format("Launch the job {}?", printable(order.name)));
   } else {
     controller.report_orphans();
-    const jobs::Size size = choose_size(wishes, controller.site());
-    log::info("The job needs a controller, {}: {}", wishes.name(),
+    const jobs::Size size = choose_size(preferences, controller.site());
+    log::info("The job needs a controller, {}: {}", preferences.name(),
               describe(controller.site(), size));
     confirm(call, "Launch both?");
     controller.create(size);
@@ -190,12 +190,12 @@ Flag provider_flag() {
 }
 
 std::unique_ptr<Controller> find_controller(const Invocation& call) {
-  jobs::Wishes wishes{read_settings(), call.all("plugin")};
+  jobs::Preferences preferences{read_settings(), call.all("plugin")};
   if (const auto path = call.text("provider")) {
-    wishes.file = read_cluster_file(*path);
-    jobs::require_sound(*wishes.file);
+    preferences.file = read_cluster_file(*path);
+    jobs::require_sound(*preferences.file);
   }
-  auto controller = std::make_unique<Controller>(std::move(wishes));
+  auto controller = std::make_unique<Controller>(std::move(preferences));
   if (!controller->head()) controller->report_orphans();
   return controller;
 }

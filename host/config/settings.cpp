@@ -1,5 +1,8 @@
 #include "config/settings.hpp"
 
+#include <pwd.h>
+#include <unistd.h>
+
 #include <charconv>
 #include <cmath>
 
@@ -52,10 +55,10 @@ class SettingsReader {
     file_.diagnostics = std::move(document.diagnostics);
   }
 
-  ControllerSettings read() {
+  Settings read() {
     if (file_.ok()) {
       const Reader jobs = section({{"controller", controller()}});
-      visit(section({{"jobs", jobs}, {"spot", jobs}}), file_.resolved, {});
+      visit(section({{"jobs", jobs}, {"owner", text(owner_)}, {"spot", jobs}}), file_.resolved, {});
       if (file_.resolved.contains("jobs") && file_.resolved.contains("spot")) {
         file_.report({{"spot"}, "spot and jobs are two names for one section", "keep one of them"});
       }
@@ -71,7 +74,7 @@ class SettingsReader {
     if (cpus_ || !it.instance_type.empty()) it.cpus = cpus_;
     it.disk_size = disk_size_.value_or(it.disk_size);
     if (!it.host.empty() && it.cloud.empty()) it.cloud = "local";
-    return it;
+    return {file_.name, it, owner_};
   }
 
  private:
@@ -145,6 +148,7 @@ class SettingsReader {
 
   ClusterFile file_;  ///< For its diagnostics.
   ControllerSettings settings_;
+  std::string owner_;
   std::optional<Amount> cpus_;
   std::optional<int> disk_size_;
 };
@@ -165,7 +169,13 @@ Settings read_settings() {
     path = (given.is_absolute() ? given : home_dir() / ".config") / "clusterhost/config.yaml";
     if (!fs::exists(path)) return {path};
   }
-  return {path, SettingsReader(path).read()};
+  return SettingsReader(path).read();
+}
+
+std::string user_name() {
+  const std::string name = environment("USER");
+  const passwd* user = name.empty() ? getpwuid(getuid()) : nullptr;
+  return user ? user->pw_name : name.empty() ? "user" : name;
 }
 
 }  // namespace clusterhost

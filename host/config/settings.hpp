@@ -38,10 +38,14 @@ struct ControllerSettings {
 struct Settings {
   fs::path path;
   ControllerSettings controller;
+  std::string owner;  ///< Of the clusters that the user makes. Empty if it is not given.
 };
 
 /// Reads CLUSTERHOST_CONFIG, or else config.yaml in the XDG directory if it exists. Throws
 /// UsageError with the key and the line of all that is wrong.
 Settings read_settings();
+
+/// The name that the user logs in to this computer with.
+std::string user_name();
 
 }  // namespace clusterhost

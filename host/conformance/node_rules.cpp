@@ -341,7 +341,8 @@ void cancellation(Trial& trial) {
 void rounds(Trial& trial) {
   skip_unless_declared(trial.can().desired_state, "desired_state");
   const NodeIds ids = ids_of(trial.sample());
-  trial.round([&](const Nodes&) { expect_none(trial.provider().terminate(ids)); }, false);
+  trial.round([&](const Nodes&) { expect_none(trial.provider().terminate(ids, Trial::permit())); },
+              false);
   trial.round([](const Nodes&) {});
   // A manager that was told to delete them is busy until it has.
   trial.round([](const Nodes&) {}, false);
@@ -365,7 +366,7 @@ void stop(Trial& trial) {
 
   for (const State state : {State::stopped, State::running}) {
     const auto request = [&] {
-      expect_none(state == State::stopped ? trial.provider().stop(ids)
+      expect_none(state == State::stopped ? trial.provider().stop(ids, Trial::permit())
                                           : trial.provider().start(ids));
     };
     request();

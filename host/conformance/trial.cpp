@@ -287,9 +287,9 @@ void Trial::round(const std::function<void(const Nodes&)>& change, bool commit) 
 }
 
 sdk::Failures Trial::terminate(const NodeIds& ids) {
-  if (!can().desired_state) return provider_->terminate(ids);
+  if (!can().desired_state) return provider_->terminate(ids, permit());
   sdk::Failures failures;
-  round([&](const Nodes&) { failures = provider_->terminate(ids); });
+  round([&](const Nodes&) { failures = provider_->terminate(ids, permit()); });
   return failures;
 }
 
@@ -364,7 +364,7 @@ void Trial::remove_nodes() {
     }
   }
   // These need no listing, so they go even if listing is what is broken.
-  sdk::Failures failures = provider_->terminate({made_.begin(), made_.end()});
+  sdk::Failures failures = provider_->terminate({made_.begin(), made_.end()}, permit());
   const bool may_surface = unseen_ && !booted && (can().find || !can().ids_at_launch);
   const auto quiet_until = Clock::now() + (may_surface ? patience() / 2 : 0s);
   await([&]() -> std::string {
@@ -379,7 +379,7 @@ void Trial::remove_nodes() {
     for (const auto& node : left) {
       if (made_.insert(node.id).second) fresh.push_back(node.id);
     }
-    failures.merge(provider_->terminate(fresh));
+    failures.merge(provider_->terminate(fresh, permit()));
     const std::string names = "these nodes are left: " + join(ids_of(left), ", ");
     const auto refused = [&](const sdk::Node& node) { return failures.contains(node.id); };
     if (std::ranges::all_of(left, refused)) {
@@ -412,7 +412,7 @@ void Trial::restore_count() {
       if (over-- <= 0) break;
       for (const auto& host : hosts) surplus.push_back(host.id);
     }
-    expect_none(provider_->terminate(surplus));
+    expect_none(provider_->terminate(surplus, permit()));
   });
   await_gone(surplus);
   await([&] {

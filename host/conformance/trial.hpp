@@ -115,6 +115,7 @@ class Trial {
   /// Runs `change` on a fresh listing once it is safe to scale, and commits if `commit`.
   void round(const std::function<void(const Nodes&)>& change, bool commit = true);
   sdk::Failures terminate(const NodeIds& ids);
+  static RemovalPermit permit() { return RemovalPermit({}); }
   void await_gone(const NodeIds& ids);
 
   /// The running nodes that the trial launched. Skips the rule if there are none.

@@ -74,7 +74,9 @@ void Cluster::load_managed_types() {
 bool Cluster::has_stale_types() { return Json(provider_.node_types()) != managed_types_; }
 
 std::vector<Node> Cluster::list() {
+  const auto begun = Clock::now();
   nodes_ = inventory_.list();
+  listed_at_ = begun;
   for (auto& node : nodes_) {
     for (const auto kind : {AddressKind::internal, AddressKind::external}) {
       const auto known = addresses_.find({instance_of(node), kind});

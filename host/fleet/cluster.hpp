@@ -51,6 +51,8 @@ class Cluster {
   std::vector<Node> list();
   const std::vector<Node>& nodes() const { return nodes_; }
   std::optional<Node> head() const;
+  /// When the last listing was asked for.
+  Clock::time_point listed_at() const { return listed_at_; }
   /// Fills in `kind` for running nodes, if the listing leaves it out.
   void add_addresses(sdk::AddressKind kind);
   /// The kind of address that the client uses for this node.
@@ -89,6 +91,7 @@ class Cluster {
   ProviderClient provider_;
   Inventory inventory_;
   std::vector<Node> nodes_;
+  Clock::time_point listed_at_;
   Json managed_types_ = Json::array();
 
   Semaphore asking_;

@@ -18,6 +18,8 @@ constexpr int journal_version = 1;
 constexpr std::time_t grace = 30;
 constexpr std::time_t grace_with_find = 300;
 
+bool is_recent(std::time_t sent) { return std::abs(time(nullptr) - sent) <= grace; }
+
 fs::path journal_file(const fs::path& dir, const std::string& token) {
   return dir / fs::path(token + ".json").filename();
 }
@@ -37,8 +39,8 @@ std::vector<Inventory::Entry> Inventory::load() const {
       if (json.at("version") != journal_version) continue;
       Entry entry{json.at("request"), json.at("sent"), json.at("answered"),
                   json.at("nodes"),   json.at("seen"), json.at("group_size")};
-      const bool lags = provider_.can().find && entry.answered;
-      if (std::abs(time(nullptr) - entry.sent) <= (lags ? grace_with_find : grace)) {
+      const std::time_t most_age = provider_.can().find ? grace_with_find : grace;
+      if (std::abs(time(nullptr) - entry.sent) <= most_age) {
         entries.push_back(std::move(entry));
         continue;
       }
@@ -146,8 +148,11 @@ void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
   }
 }
 
-bool Inventory::can_repeat(Entry open, const sdk::LaunchRequest& request) const {
-  open.request.tags.erase(tag::token);
+bool Inventory::can_repeat(Entry open, sdk::LaunchRequest request) const {
+  for (const char* key : {tag::token, tag::life, tag::owner}) {
+    open.request.tags.erase(key);
+    request.tags.erase(key);
+  }
   return !open.answered && provider_.can().launch_tokens && open.request.tags == request.tags &&
          open.request.count <= request.count + open.turned_up();
 }
@@ -157,7 +162,8 @@ bool Inventory::must_wait(const sdk::LaunchRequest& request) const {
   bool is_open = false;
   for (const auto& entry : load()) {
     if (can_repeat(entry, request)) return false;
-    is_open = is_open || (!entry.answered && !sending_.contains(entry.request.token));
+    is_open = is_open ||
+              (!entry.answered && is_recent(entry.sent) && !sending_.contains(entry.request.token));
   }
   return is_open;
 }
@@ -166,10 +172,10 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   request.token = random_token();
   request.tags[tag::token] = request.token;
   Entry entry{request};
-  request.tags.erase(tag::token);
   for (auto& open : load()) {
     if (can_repeat(open, request)) entry = std::move(open);
   }
+  const bool is_repeat = entry.request.token != request.token;
   entry.request.node_config = request.node_config;
   request = entry.request;
 
@@ -196,9 +202,10 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   try {
     launched = provider_.launch(request);
   } catch (const ProviderError& error) {
-    // Throttling says nothing of an earlier try, whose reply may have been lost.
+    // A request that was turned away at the door says nothing of an earlier try.
     const sdk::Code code = error.failure().code;
-    entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled;
+    entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled &&
+                     !(code == sdk::Code::auth && is_repeat);
     note();
     throw;
   }
@@ -226,7 +233,7 @@ std::map<std::string, std::string> Inventory::journal() const {
 
 void Inventory::forget(const NodeIds& terminated) {
   std::set<NodeId> ids(terminated.begin(), terminated.end());
-  std::erase_if(ids, [this](const NodeId& id) { return is_unlisted(id); });
+  std::erase_if(ids, [this](const NodeId& id) { return unlisted_.contains(id); });
   drop_seen(ids);
 }
 
@@ -239,10 +246,14 @@ void Inventory::drop_seen(const std::set<NodeId>& ids) {
   }
 }
 
-bool Inventory::has_unanswered_launch() const {
-  const auto entries = load();
-  return std::any_of(entries.begin(), entries.end(),
-                     [](const Entry& entry) { return !entry.answered; });
+std::vector<Inventory::Unanswered> Inventory::unanswered() const {
+  std::vector<Unanswered> launches;
+  for (const auto& entry : load()) {
+    if (!entry.answered && provider_.can().find) {
+      launches.push_back({entry.request, is_recent(entry.sent)});
+    }
+  }
+  return launches;
 }
 
 }  // namespace clusterhost

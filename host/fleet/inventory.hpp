@@ -30,10 +30,12 @@ class Inventory {
   /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
   void forget(const NodeIds& terminated);
 
-  /// Whether the last `list` had to add this node.
-  bool is_unlisted(const NodeId& id) const { return unlisted_.contains(id); }
-  /// Whether a launch of unknown outcome may still produce nodes.
-  bool has_unanswered_launch() const;
+  struct Unanswered {
+    sdk::LaunchRequest request;  ///< Without its node_config.
+    bool is_recent = false;      ///< So its nodes are worth waiting for.
+  };
+  /// The launches of unknown outcome that may have made nodes which no listing has shown yet.
+  std::vector<Unanswered> unanswered() const;
 
  private:
   struct Entry {
@@ -54,7 +56,7 @@ class Inventory {
 
   std::vector<Entry> load() const;
   void save(const Entry& entry) const;
-  bool can_repeat(Entry open, const sdk::LaunchRequest& request) const;
+  bool can_repeat(Entry open, sdk::LaunchRequest request) const;
   void drop_seen(const std::set<NodeId>& ids);
   void find_missing(std::map<NodeId, Node>& nodes);
   void add_missing(std::map<NodeId, Node>& nodes);
@@ -63,7 +65,7 @@ class Inventory {
   std::string cluster_name_;
   fs::path dir_;
   std::map<NodeId, Search> searches_;
-  std::set<NodeId> unlisted_;
+  std::set<NodeId> unlisted_;      ///< The last `list` had to add these.
   std::set<std::string> sending_;  ///< Tokens.
 };
 

@@ -3,5 +3,6 @@ layer_sources = files(
   'guards.cpp',
   'inventory.cpp',
   'node.cpp',
+  'owner.cpp',
   'tag_writer.cpp',
 )

@@ -38,8 +38,19 @@ inline bool is_worker(const Node& node) { return tag_of(node, tag::kind) == "wor
 inline bool is_ready(const Node& node) {
   return node.state == State::running && tag_of(node, tag::status) == status::up_to_date;
 }
+inline bool is_live(const Node& node) {
+  return node.state == State::pending || node.state == State::running;
+}
 inline bool is_off(const Node& node) {
   return node.state == State::stopping || node.state == State::stopped;
+}
+/// A static host that does not answer is listed although the cluster may never have held it.
+inline bool is_bystander(const Node& node) {
+  return node.state == State::unreachable && type_of(node).empty();
+}
+/// What the node is launched, counted and removed with: its group, or itself.
+inline const std::string& unit_of(const Node& node) {
+  return node.group.empty() ? node.id : node.group;
 }
 
 /// Tells this node from an earlier one with its id, as a static host has after it was reclaimed.

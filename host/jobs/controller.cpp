@@ -2,8 +2,7 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "reconcile/executor.hpp"
-#include "reconcile/teardown.hpp"
+#include "reconcile/reconciler.hpp"
 #include "support/digest.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
@@ -29,8 +28,9 @@ std::string directory_of(const Cluster& cluster, const Node& head) {
 
 }  // namespace
 
-Controller::Controller(Wishes wishes)
-    : wishes_(std::move(wishes)), record_dir_(state_dir() / "controllers" / wishes_.name()) {
+Controller::Controller(Preferences preferences)
+    : preferences_(std::move(preferences)),
+      record_dir_(state_dir() / "controllers" / preferences_.name()) {
   if (const Json record = load_json(record_dir_ / "site.json"); !record.is_null()) {
     try {
       if (look(
@@ -45,12 +45,12 @@ Controller::Controller(Wishes wishes)
     last_site_ = site_;
     cluster_.reset();
   }
-  if (const auto site = wanted_site(wishes_); site && look(*site)) last_site_.reset();
+  if (const auto site = wanted_site(preferences_); site && look(*site)) last_site_.reset();
 }
 
 bool Controller::look(const Site& site) {
   site_ = site;
-  cluster_ = open_plain(wishes_, plain_file(wishes_.name(), site));
+  cluster_ = open_plain(preferences_, plain_file(preferences_.name(), site));
   cluster_->list();
   if (head()) save_site();
   return head().has_value();
@@ -80,19 +80,23 @@ void Controller::create(const Size& size) {
 
 void Controller::converge(const Size& size, bool is_new) {
   // The settings may have moved on, and must not change a controller that exists.
-  Wishes as_made = wishes_;
+  Preferences as_made = preferences_;
   if (!is_new) {
-    as_made.settings.controller = {.name = wishes_.settings.controller.name, .host = site().host};
+    as_made.settings.controller = {.name = preferences_.settings.controller.name,
+                                   .host = site().host};
   }
-  cluster_ = open_plain(
-      wishes_, plain_file(wishes_.name(), site(), size, node_config_for(as_made, site(), size)));
+  cluster_ = open_plain(preferences_, plain_file(preferences_.name(), site(), size,
+                                                 node_config_for(as_made, site(), size)));
   const auto refuse = [](const std::vector<Action>& removals) {
     throw Error("the controller cannot be used: " + removals.front().reason, remove_hint);
   };
-  Executor executor(*cluster_, {cluster_->spec(), cluster_->can()},
-                    {.purpose = "jobs", .lock_patience = most_wait, .confirm = refuse});
-  executor.launcher().prepare(!is_new);
-  executor.converge();
+  Reconciler(*cluster_, {cluster_->spec(), cluster_->can()},
+             {.purpose = "jobs",
+              .lock_patience = most_wait,
+              .authority = {.confirm = refuse},
+              .launches = {.is_prepared = !is_new}})
+      .converge()
+      .require();
 }
 
 void Controller::visit() {
@@ -172,16 +176,16 @@ Bundle Controller::equip(const Manifest& job_plugin) {
   Bundle bundle = ship_bundle(*cluster_, node, {job_plugin});
   program_ = shell_join({bundle.program()});
   // The controller stops itself through the provider, and needs no way in.
-  const CredentialChoice& choice = wishes_.settings.controller.copy_credentials;
+  const CredentialChoice& choice = preferences_.settings.controller.copy_credentials;
   Json provider = site().provider;
   withhold_secrets(provider, choice);
   ask({{"do", "settle"},
        {"self",
-        {{"file", plain_file(wishes_.name(), {provider})},
+        {{"file", plain_file(preferences_.name(), {provider})},
          {"node", node.id},
          {"cpus", Size::of(node).cpus},
          {"can_stop", cluster_->can().stop},
-         {"idle_minutes", wishes_.settings.controller.idle_minutes}}}});
+         {"idle_minutes", preferences_.settings.controller.idle_minutes}}}});
   Service(*cluster_, node, service_name)
       .start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
   is_equipped_ = true;
@@ -260,7 +264,7 @@ Job Controller::read_log(const LogRequest& request) {
   }
 }
 
-void Controller::remove() {
+void Controller::remove(bool takes_over) {
   if (!layout_.dir.empty()) {
     Service(*cluster_, head().value(), service_name).stop();
     if (cluster_->can().reuses_machines) {
@@ -268,9 +272,13 @@ void Controller::remove() {
     }
     presence_.reset();
   }
-  const TeardownResult result = tear_down(*cluster_, {.purge = true});
-  if (!result.problems.empty()) {
-    throw Error("the controller was not removed cleanly: " + join(result.problems, "\n"),
+  const Goal goal{.spec = cluster_->spec(), .can = cluster_->can(), .down = {{.purge = true}}};
+  const Outcome outcome =
+      Reconciler(*cluster_, goal,
+                 {.purpose = "down", .authority = {.takes_over = takes_over, .is_standing = true}})
+          .converge();
+  if (outcome.error) {
+    throw Error("the controller was not removed cleanly: " + outcome.cause,
                 "mend that, and run `clusterhost controller down` again");
   }
   fs::remove(record_dir_ / "site.json");
@@ -305,7 +313,7 @@ void Controller::report_orphans() {
     const std::string file = load_json(entry).at("file");
     std::string finding;
     try {
-      const auto nodes = open_file(read_cluster_file(file, {name}), wishes_.plugins)->list();
+      const auto nodes = open_file(read_cluster_file(file, {name}), preferences_.plugins)->list();
       if (nodes.empty()) {
         if (!last_site_) forget(name);  // We may be looking in the wrong account.
         continue;

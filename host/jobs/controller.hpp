@@ -15,10 +15,10 @@ class Refusal : public Error {
 
 class Controller {
  public:
-  /// Looks where this computer last saw it, and then where the wishes put it. Changes nothing.
-  explicit Controller(Wishes wishes);
+  /// Looks where this computer last saw it, and then where the preferences put it. Changes nothing.
+  explicit Controller(Preferences preferences);
 
-  const Wishes& wishes() const { return wishes_; }
+  const Preferences& preferences() const { return preferences_; }
   /// Nothing if there is no controller.
   std::optional<Node> head() const { return cluster_ ? cluster_->head() : std::nullopt; }
   /// Of the controller or, if there is none, of the one that `create` would make.
@@ -30,8 +30,8 @@ class Controller {
   void visit();
   /// The same for a controller that is running. False if it is stopping itself.
   bool peek();
-  /// Terminates it, and removes what was made for it.
-  void remove();
+  /// Terminates it, and removes what was made for it. See RemovalGate::Authority.
+  void remove(bool takes_over = false);
   /// When there is no controller: removes what was made for one that this computer knew of.
   void remove_traces();
 
@@ -69,7 +69,7 @@ class Controller {
   void converge(const Size& size, bool is_new);
   std::string command(const char* verb) const;
 
-  Wishes wishes_;
+  Preferences preferences_;
   fs::path record_dir_;
   std::optional<Site> site_;
   std::optional<Site> last_site_;  ///< Where it was, if it is not found there or anywhere.

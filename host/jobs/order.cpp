@@ -22,7 +22,8 @@ void to_json(Json& json, const Order& order) {
           {"user_key", order.user_key},
           {"variables", order.credentials.variables},
           {"files", order.credentials.files},
-          {"near", order.is_near}};
+          {"near", order.is_near},
+          {"owner", order.owner}};
 }
 
 void from_json(const Json& json, Order& order) {
@@ -33,7 +34,8 @@ void from_json(const Json& json, Order& order) {
            json.at("max_restarts"),
            json.at("user_key"),
            {json.at("variables"), json.at("files")},
-           json.value("near", false)};
+           json.value("near", false),
+           json.value("owner", "")};
 }
 
 fs::path Layout::mount(const std::string& cluster, const std::string& target) const {

@@ -34,6 +34,7 @@ struct Order {
   std::string user_key;  ///< A public line, so that the user can log in to the nodes too.
   Credentials credentials;
   bool is_near = false;  ///< With the controller's provider and in its region.
+  std::string owner;
 };
 void to_json(Json& json, const Order& order);
 void from_json(const Json& json, Order& order);

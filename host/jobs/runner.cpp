@@ -7,29 +7,19 @@
 
 #include "jobs/attempt.hpp"
 #include "jobs/store.hpp"
-#include "reconcile/executor.hpp"
-#include "reconcile/teardown.hpp"
+#include "reconcile/reconciler.hpp"
 #include "support/log.hpp"
-#include "support/on_exit.hpp"
 
 namespace clusterhost::jobs {
 namespace {
 
 constexpr auto listing_period = 5s;
-constexpr int most_plugin_faults = 3;
-constexpr int most_false_starts = 3;
-constexpr int most_refused_relaunches = 8;  // Some minutes, with the back-off.
 /// Kubernetes gives up on a machine after about six minutes.
 constexpr auto most_silence = 10min;
 
 /// An unreachable node is not lost: it may be running the job.
 bool is_lost(const Node& node) {
   return is_off(node) || node.state == State::failed || node.state == State::terminating;
-}
-
-/// A static host that does not answer is listed although the cluster may never have held it.
-bool is_bystander(const Node& node) {
-  return node.state == State::unreachable && type_of(node).empty();
 }
 
 Fd open_to_append(const fs::path& path) {
@@ -99,98 +89,64 @@ class Runner {
 
   /// Ends with the job running or failed.
   void start() {
-    bool is_clean = job_.state == state::starting;  // What a killed runner began is resumed.
+    using Verdict = RelaunchPolicy::Verdict;
+    if (job_.state != state::starting) clear_nodes();  // What a killed runner began is resumed.
+    RelaunchPolicy policy;
     for (int tries = 1; job_.outcome.empty(); ++tries) {
-      if (!std::exchange(is_clean, false)) clear_nodes();
-      const auto obstacle = bring_up(job_.recoveries > 0 || tries > 1);
-      if (!obstacle) return;
-      explain("waiting to try again: " + *obstacle);
-      clear_nodes();  // Half a cluster costs money, and may hold what another job waits for.
-      is_clean = true;
+      const Outcome outcome = bring_up();
+      if (outcome.kind == Outcome::Kind::reached) return begin_attempt();
+      std::optional<std::string> loss;
+      const Verdict verdict = policy.judge(outcome, job_.recoveries > 0 || tries > 1, [&] {
+        std::map<NodeId, std::string> zones;
+        for (const auto& node : outcome.nodes) zones[node.id] = node.zone;
+        if (!zones.empty())
+          sleep_for(1s);  // A node that is going shows a little after it hangs up.
+        return (loss = await_listing(zones)).has_value();
+      });
+      if (verdict == Verdict::give_up) {
+        return record([&](Job& job) {
+          job.outcome = state::failed;
+          job.reason = "its cluster did not start: " + outcome.cause;
+        });
+      }
+      explain("waiting to try again: " + loss.value_or(outcome.cause));
+      // Half a cluster costs money, and may hold what another job waits for.
+      if (verdict == Verdict::start_anew) clear_nodes();
       sleep_for(back_off(tries, 2s, 2min));
     }
   }
 
-  /// What a try at starting the cluster met.
-  struct Start {
-    std::string failure;                 ///< Of the first node or type that had one.
-    std::map<NodeId, std::string> seen;  ///< With their zones.
-    bool lacks_machines = false;
-    bool was_refused = false;  ///< A launch was, and not for a reason that is known to pass.
-  };
-
-  /// Returns what stood in the way, if that may pass.
-  std::optional<std::string> bring_up(bool has_had_nodes) {
-    Start start;
-    std::string& failure = start.failure;
-    try {
-      converge(start);
-      false_starts_ = refused_relaunches_ = 0;
-      const auto& nodes = cluster_->nodes();
-      record([&](Job& job) {
-        next_attempt(job);
-        job.reason.clear();
-        job.nodes.clear();
-        for (const auto& node : nodes) {
-          if (node.state == State::running) job.nodes[node.id] = node.zone;
-        }
-      });
-      return std::nullopt;
-    } catch (const ProviderError& error) {
-      if (may_pass(error.failure().code)) return error.what();
-      failure = error.describe();
-    } catch (const PluginFault& error) {
-      if (++plugin_faults_ < most_plugin_faults) return error.what();
-      failure = error.describe();
-    } catch (const Error& error) {
-      if (failure.empty()) failure = error.what();
-      if (start.lacks_machines) return failure;
-      if (!start.seen.empty())
-        sleep_for(1s);  // A node that is going shows a little after it hangs up.
-      // Spot machines may be lost any number of times. Others that keep dying have a wrong image.
-      auto loss = await_listing(start.seen);
-      if (loss && (uses_spot_ || ++false_starts_ < most_false_starts)) return loss;
-      // Nodes count against a quota for a while after they are gone.
-      if (start.was_refused && has_had_nodes && ++refused_relaunches_ <= most_refused_relaunches) {
-        return failure;
-      }
-    }
-    record([&](Job& job) {
-      job.outcome = state::failed;
-      job.reason = "its cluster did not start: " + failure;
-    });
-    return std::nullopt;
+  /// The cluster has a name of its own, and is the job's whoever logs in to it.
+  Outcome reconcile(const Goal& goal) {
+    return Reconciler(
+               *cluster_, goal,
+               {.purpose = "job",
+                .authority = {.owner = order_.owner, .takes_over = true, .is_standing = true},
+                .launches = {true, {order_.user_key}, job_.lost_zones}})
+        .converge();
   }
 
-  void converge(Start& start) {
-    const ClusterSpec& spec = cluster_->spec();
-    const auto meet = [&](const Node& node) {
-      start.seen[node.id] = node.zone;
-      uses_spot_ = uses_spot_ || node.spot;
-    };
-    Executor executor(*cluster_, {spec, cluster_->can(), mount_digests(spec)},
-                      {.purpose = "job", .on_loss = meet});
-    const OnExit at_end([&] {
-      for (const auto& [instance, known] : executor.observer().all()) {
-        const Node& node = known.node;
-        if (!known.removed && !is_bystander(node)) meet(node);
-        if (!known.failure) continue;
-        if (start.failure.empty())
-          start.failure = label_of(node) + ": " + known.failure->describe();
-        if (node.queued) start.lacks_machines = true;
-      }
-      for (const auto& [type, unused] : spec.node_types) {
-        const Launcher::Standing& standing = executor.launcher().standing(type);
-        if (standing.error && start.failure.empty()) start.failure = standing.error->describe();
-        start.lacks_machines = start.lacks_machines || standing.is_put_off;
-        start.was_refused = start.was_refused || standing.is_refused;
+  Outcome bring_up() {
+    try {
+      return reconcile({cluster_->spec(), cluster_->can(), mount_digests(cluster_->spec())});
+    } catch (const Error& error) {
+      return {.kind = Outcome::Kind::failed, .cause = error.describe()};
+    }
+  }
+
+  Outcome take_down(const Goal::Down& down) {
+    return reconcile({.spec = cluster_->spec(), .can = cluster_->can(), .down = down});
+  }
+
+  void begin_attempt() {
+    record([&](Job& job) {
+      next_attempt(job);
+      job.reason.clear();
+      job.nodes.clear();
+      for (const auto& node : cluster_->nodes()) {
+        if (node.state == State::running) job.nodes[node.id] = node.zone;
       }
     });
-    executor.launcher().prepare(true);
-    executor.launcher().add_key(order_.user_key);
-    for (const auto& zone : job_.lost_zones) executor.launcher().avoid_zone(zone);
-    executor.converge();
-    cluster_->add_addresses(sdk::AddressKind::internal);
   }
 
   /// Lists the cluster, and says which of `expected` is lost. Throws if it cannot be listed.
@@ -319,47 +275,33 @@ class Runner {
     });
   }
 
-  /// The last listing's nodes that are, or may be, the job's.
-  std::vector<Node> remains() const {
-    std::vector<Node> nodes = cluster_->nodes();
-    std::erase_if(nodes, [&](const Node& node) {
+  /// Whether a `down` has left no node that is, or may be, the job's.
+  bool is_gone(const Outcome& outcome) const {
+    const auto is_strange = [&](const Node& node) {
       return is_bystander(node) && !job_.nodes.contains(node.id);
-    });
-    return nodes;
+    };
+    return outcome.kind == Outcome::Kind::reached ||
+           (outcome.kind == Outcome::Kind::incomplete &&
+            cluster_->inventory().unanswered().empty() &&
+            std::ranges::all_of(cluster_->nodes(), is_strange));
   }
 
   /// Terminates all nodes, stopped ones too, and keeps what the client prepared.
   void clear_nodes() {
-    for (int round = 1;; ++round) {
-      try {
-        cluster_->list();
-        if (remains().empty()) return;
-        std::vector<Removal> removals;
-        for (const auto& node : remains()) {
-          if (node.state != State::terminating) removals.push_back({node});
-        }
-        for (const auto& problem : remove_nodes(*cluster_, removals).problems) {
-          log::warning("{}", problem);
-        }
-      } catch (const Error& error) {
-        log::warning("cannot remove the job's nodes: {}", error.describe());
-      }
-      sleep_for(back_off(round, 100ms, 30s));
+    for (int tries = 1;; ++tries) {
+      const Outcome outcome = take_down({.purge = true, .nodes_only = true});
+      if (is_gone(outcome)) return;
+      log::warning("cannot remove the job's nodes: {}", outcome.cause);
+      sleep_for(back_off(tries, 100ms, 30s));
     }
   }
 
   /// Does not return while a node is left. Says what else could not be removed.
   std::string remove_cluster() {
     for (int tries = 1;; ++tries) {
-      std::string problems;
-      try {
-        cluster_->list();
-        problems = join(tear_down(*cluster_, {.purge = true}).problems, "; ");
-        if (problems.empty()) return "";
-        if (remains().empty()) return "; its nodes are removed, but " + problems;
-      } catch (const Error& error) {
-        problems = error.what();
-      }
+      const Outcome outcome = take_down({.purge = true});
+      const std::string& problems = outcome.cause;
+      if (is_gone(outcome)) return outcome.error ? "; its nodes are removed, but " + problems : "";
       log::warning("{}", problems);
       job_ = store_.update(job_.id, [&](Job& job) {
         job.reason =
@@ -376,10 +318,6 @@ class Runner {
   Order order_;
   std::unique_ptr<Cluster> cluster_;
   std::string lost_zone_;
-  int plugin_faults_ = 0;
-  int false_starts_ = 0;
-  int refused_relaunches_ = 0;
-  bool uses_spot_ = false;
 };
 
 }  // namespace

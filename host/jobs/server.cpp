@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "jobs/store.hpp"
+#include "reconcile/gate.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -105,9 +106,18 @@ class Server {
   static void stop(const Json& self) {
     log::info("stopping, after {:g} idle minutes", self["idle_minutes"].get<double>());
     const auto cluster = open_file(parse_cluster_file(self["file"].dump(), "the controller"));
-    cluster->list();
-    const sdk::Failures failures = cluster->provider().stop({self["node"].get<NodeId>()});
-    if (!failures.empty()) throw Error(failures.begin()->second.message);
+    const auto nodes = cluster->list();
+    const auto node = std::ranges::find(nodes, self["node"].get<NodeId>(), &Node::id);
+    const Goal goal{.spec = cluster->spec(), .can = cluster->can(), .down = {{.stop = true}}};
+    if (node == nodes.end() || !keeps_disk(goal, *node)) throw Error("it is not listed as running");
+    // The lock on `presence` keeps clients away, as the one on the head would.
+    RemovalGate gate(*cluster, goal, {.takes_over = true, .is_standing = true},
+                     {.hold = [] { return HeadHold::State::held; }});
+    gate.note_listing();
+    std::vector<RemovalGate::Removal> removal{
+        {*node, {.verb = Action::Verb::terminate, .node = node->id}}};
+    if (const Strings problems = gate.remove(removal); !problems.empty())
+      throw Error(problems.front());
     sleep_for(5min);
     throw Error("it is still running");
   }

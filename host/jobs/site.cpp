@@ -1,8 +1,5 @@
 #include "jobs/site.hpp"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cmath>
 
 #include "support/digest.hpp"
@@ -15,9 +12,7 @@ constexpr double gib = 1024.0 * 1024 * 1024;
 
 /// Short, unique and without a dash, so that one owner's prefix never covers another's jobs.
 std::string owner(const ControllerSettings& settings) {
-  std::string name = settings.name.empty() ? environment("USER") : settings.name;
-  if (const passwd* user = name.empty() ? getpwuid(getuid()) : nullptr) name = user->pw_name;
-  if (name.empty()) return "user";
+  const std::string name = settings.name.empty() ? user_name() : settings.name;
   std::string plain;
   for (const unsigned char c : name) {
     if (std::isalnum(c) && plain.size() < 16) plain += static_cast<char>(std::tolower(c));
@@ -26,30 +21,32 @@ std::string owner(const ControllerSettings& settings) {
 }
 
 /// The user's file, if it is of the provider `type`.
-const ClusterSpec* model_of(const Wishes& wishes, const std::string& type) {
-  return wishes.file && wishes.file->spec.provider_type == type ? &wishes.file->spec : nullptr;
+const ClusterSpec* model_of(const Preferences& preferences, const std::string& type) {
+  return preferences.file && preferences.file->spec.provider_type == type ? &preferences.file->spec
+                                                                          : nullptr;
 }
 
 /// The `node_config` of the head in the user's file, if that is of the site's provider.
-Json neighbor_of(const Wishes& wishes, const Site& site) {
-  const ClusterSpec* model = model_of(wishes, site.provider.at("type"));
+Json neighbor_of(const Preferences& preferences, const Site& site) {
+  const ClusterSpec* model = model_of(preferences, site.provider.at("type"));
   return model && model->node_types.contains(model->head_type)
              ? model->node_types.at(model->head_type).node_config
              : Json::object();
 }
 
-ProviderClient open_site(const Wishes& wishes, const Site& site) {
+ProviderClient open_site(const Preferences& preferences, const Site& site) {
   const std::string type = site.provider.at("type");
-  const Manifest plugin = find_plugin(type, wishes.plugins);
-  return {plugin,
-          {wishes.name(), type, site.provider, site.auth, state_dir() / "plugins" / plugin.name},
-          nullptr};
+  const Manifest plugin = find_plugin(type, preferences.plugins);
+  return {
+      plugin,
+      {preferences.name(), type, site.provider, site.auth, state_dir() / "plugins" / plugin.name},
+      nullptr};
 }
 
 /// Of a provider that cannot translate resources, the controller is a machine like the job's head.
-sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size& size) {
-  const ControllerSettings& settings = wishes.settings.controller;
-  ProviderClient provider = open_site(wishes, site);
+sdk::Configuration configure(const Preferences& preferences, const Site& site, const Size& size) {
+  const ControllerSettings& settings = preferences.settings.controller;
+  ProviderClient provider = open_site(preferences, site);
   const std::string& type = provider.type();
   if (provider.can().configure) {
     return provider.configure({.region = settings.region,
@@ -57,8 +54,8 @@ sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size&
                                .host = settings.host,
                                .machine_type = size.instance_type,
                                .disk_size = size.disk_size,
-                               .neighbor = neighbor_of(wishes, site),
-                               .manages = wishes.job_prefix()});
+                               .neighbor = neighbor_of(preferences, site),
+                               .manages = preferences.job_prefix()});
   }
   if (provider.can().desired_state) {
     throw UsageError(fmt::format("the {} provider cannot make a controller", type),
@@ -68,9 +65,9 @@ sdk::Configuration configure(const Wishes& wishes, const Site& site, const Size&
     throw UsageError(fmt::format("the {} provider cannot place a controller by region, zone or "
                                  "host",
                                  type),
-                     "remove those from " + wishes.settings.path.string());
+                     "remove those from " + preferences.settings.path.string());
   }
-  return {.provider = site.provider, .node_config = neighbor_of(wishes, site)};
+  return {.provider = site.provider, .node_config = neighbor_of(preferences, site)};
 }
 
 Size size_of(const sdk::MachineType& offer, int disk_size) {
@@ -112,8 +109,8 @@ std::string describe(const ControllerSettings& settings, const Site& site) {
 
 }  // namespace
 
-std::string Wishes::name() const { return "jobs-controller-" + owner(settings.controller); }
-std::string Wishes::job_prefix() const { return "job-" + owner(settings.controller) + "-"; }
+std::string Preferences::name() const { return "jobs-controller-" + owner(settings.controller); }
+std::string Preferences::job_prefix() const { return "job-" + owner(settings.controller) + "-"; }
 
 std::string Size::type_name() const {
   return cpus > 0 ? fmt::format("{:g}cpu_{:g}gb_{}disk_{}", cpus, memory, disk_size, instance_type)
@@ -127,26 +124,27 @@ Size Size::of(const Node& head) {
           join({parts.begin() + 3, parts.end()}, "_")};
 }
 
-std::optional<Site> wanted_site(const Wishes& wishes) {
-  const ControllerSettings& settings = wishes.settings.controller;
-  if (settings.cloud.empty() && !wishes.file) return std::nullopt;
+std::optional<Site> wanted_site(const Preferences& preferences) {
+  const ControllerSettings& settings = preferences.settings.controller;
+  if (settings.cloud.empty() && !preferences.file) return std::nullopt;
   const std::string type =
-      settings.cloud.empty() ? wishes.file->spec.provider_type : settings.cloud;
+      settings.cloud.empty() ? preferences.file->spec.provider_type : settings.cloud;
   Site site{.provider = {{"type", type}}, .host = settings.host};
-  const ClusterSpec* model = model_of(wishes, type);
+  const ClusterSpec* model = model_of(preferences, type);
   if (model) site.provider = model->provider;
-  if (model || (wishes.file && !site.host.empty())) site.auth = wishes.file->resolved.at("auth");
-  sdk::Configuration configuration = configure(wishes, site, {});
+  if (model || (preferences.file && !site.host.empty()))
+    site.auth = preferences.file->resolved.at("auth");
+  sdk::Configuration configuration = configure(preferences, site, {});
   site.provider = std::move(configuration.provider);
   site.auth.merge_patch(configuration.auth);
   site.region = configuration.region;
   return site;
 }
 
-Size choose_size(const Wishes& wishes, const Site& site) {
-  const ControllerSettings& settings = wishes.settings.controller;
+Size choose_size(const Preferences& preferences, const Site& site) {
+  const ControllerSettings& settings = preferences.settings.controller;
   std::vector<Size> sizes;
-  for (const auto& offer : open_site(wishes, site).offers(settings.instance_type)) {
+  for (const auto& offer : open_site(preferences, site).offers(settings.instance_type)) {
     sizes.push_back(size_of(offer, settings.disk_size));
   }
   if (sizes.empty()) {
@@ -154,11 +152,11 @@ Size choose_size(const Wishes& wishes, const Site& site) {
     if (!settings.instance_type.empty()) {
       throw UsageError(
           fmt::format("{} has no instance_type {}", describe(site, {}), settings.instance_type),
-          "change it in " + wishes.settings.path.string());
+          "change it in " + preferences.settings.path.string());
     }
-    throw UsageError(
-        fmt::format("{} has no machine sizes to choose from", describe(site, {})),
-        "remove cpus, memory, disk_size and instance_type from " + wishes.settings.path.string());
+    throw UsageError(fmt::format("{} has no machine sizes to choose from", describe(site, {})),
+                     "remove cpus, memory, disk_size and instance_type from " +
+                         preferences.settings.path.string());
   }
   const Size best = std::ranges::min(sizes, {}, [&](const Size& size) {
     return std::tuple(distance(settings.cpus, size.cpus) + distance(settings.memory, size.memory),
@@ -168,11 +166,11 @@ Size choose_size(const Wishes& wishes, const Site& site) {
   throw UsageError(
       fmt::format("no machine fits the controller's settings\nRequested: {}\nClosest: {}",
                   describe(settings, site), describe(site, best)),
-      "change jobs.controller.resources in " + wishes.settings.path.string());
+      "change jobs.controller.resources in " + preferences.settings.path.string());
 }
 
-Json node_config_for(const Wishes& wishes, const Site& site, const Size& size) {
-  return configure(wishes, site, size).node_config;
+Json node_config_for(const Preferences& preferences, const Site& site, const Size& size) {
+  return configure(preferences, site, size).node_config;
 }
 
 Json plain_file(const std::string& name, const Site& site, const Size& size,
@@ -190,10 +188,10 @@ Json plain_file(const std::string& name, const Site& site, const Size& size,
   return file;
 }
 
-std::unique_ptr<Cluster> open_plain(const Wishes& wishes, const Json& file) {
+std::unique_ptr<Cluster> open_plain(const Preferences& preferences, const Json& file) {
   ClusterFile parsed = parse_cluster_file(file.dump(), "the controller's cluster file");
   for (auto& [name, type] : parsed.spec.node_types) type.written_config = Json::object();
-  return open_file(parsed, wishes.plugins);
+  return open_file(parsed, preferences.plugins);
 }
 
 std::string describe(const Site& site, const Size& size, const std::string& zone) {
@@ -207,8 +205,8 @@ std::string describe(const Site& site, const Size& size, const std::string& zone
                                                         {"disk_size", text(size.disk_size)}});
 }
 
-void require_match(const Wishes& wishes, const Site& site, const Node& head) {
-  const ControllerSettings& settings = wishes.settings.controller;
+void require_match(const Preferences& preferences, const Site& site, const Node& head) {
+  const ControllerSettings& settings = preferences.settings.controller;
   const Size size = Size::of(head);
   const auto agrees = [](const std::string& wanted, const std::string& actual) {
     return wanted.empty() || wanted == actual;
@@ -227,7 +225,7 @@ void require_match(const Wishes& wishes, const Site& site, const Node& head) {
                   "Requested: {}\nExisting: {}",
                   describe(settings, site), describe(site, size, head.zone)),
       fmt::format("remove it, with its history, by `clusterhost controller down`; or change {}",
-                  wishes.settings.path.string()));
+                  preferences.settings.path.string()));
 }
 
 }  // namespace clusterhost::jobs

@@ -7,7 +7,7 @@
 namespace clusterhost::jobs {
 
 /// What a command goes by.
-struct Wishes {
+struct Preferences {
   Settings settings;
   Strings plugins;  ///< From --plugin.
   /// A job's file, or that of --provider. Its provider and `auth` are the controller's defaults.
@@ -39,20 +39,20 @@ struct Size {
 };
 
 /// Where the settings and the file put the controller. Nothing if neither names a provider.
-std::optional<Site> wanted_site(const Wishes& wishes);
+std::optional<Site> wanted_site(const Preferences& preferences);
 /// The smallest machine that satisfies the settings. Throws, with the closest, if none does.
-Size choose_size(const Wishes& wishes, const Site& site);
-Json node_config_for(const Wishes& wishes, const Site& site, const Size& size);
+Size choose_size(const Preferences& preferences, const Site& site);
+Json node_config_for(const Preferences& preferences, const Site& site, const Size& size);
 
 /// A cluster file, in JSON, for the one node `name` that has nothing to set up.
 Json plain_file(const std::string& name, const Site& site, const Size& size = {},
                 const Json& node_config = Json::object());
 /// Opens such a file. No difference in `node_config` makes a plan replace its node.
-std::unique_ptr<Cluster> open_plain(const Wishes& wishes, const Json& file);
+std::unique_ptr<Cluster> open_plain(const Preferences& preferences, const Json& file);
 
 /// "aws (region=us-west-2, cpus=4, ...)".
 std::string describe(const Site& site, const Size& size, const std::string& zone = {});
 /// Throws, showing both, unless the controller `head` satisfies the settings.
-void require_match(const Wishes& wishes, const Site& site, const Node& head);
+void require_match(const Preferences& preferences, const Site& site, const Node& head);
 
 }  // namespace clusterhost::jobs

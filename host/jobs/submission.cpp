@@ -1,6 +1,7 @@
 #include "jobs/submission.hpp"
 
 #include "config/writer.hpp"
+#include "fleet/owner.hpp"
 #include "support/log.hpp"
 #include "sync/mounts.hpp"
 
@@ -14,7 +15,7 @@ bool is_near(const Site& site, const ClusterSpec& spec) {
 
 /// The file as the controller gets it. Near the nodes, it has no use for the user's way in.
 Json for_controller(const Controller& controller, const ClusterSpec& spec, Json file) {
-  withhold_secrets(file["provider"], controller.wishes().settings.controller.copy_credentials);
+  withhold_secrets(file["provider"], controller.preferences().settings.controller.copy_credentials);
   if (is_near(controller.site(), spec)) {
     for (const char* key : {"ssh_proxy_command", "ssh_jump_host"}) file["auth"].erase(key);
   }
@@ -23,15 +24,15 @@ Json for_controller(const Controller& controller, const ClusterSpec& spec, Json 
 
 /// The grant has a cluster name of its own, since a cluster's key replaces any earlier one.
 void grant_access(Controller& controller, const Cluster& cluster, const std::string& key) {
-  const Wishes& wishes = controller.wishes();
-  Json file = plain_file(wishes.name() + "-access",
-                         {cluster.spec().provider, wishes.file->resolved.at("auth")});
+  const Preferences& preferences = controller.preferences();
+  Json file = plain_file(preferences.name() + "-access",
+                         {cluster.spec().provider, preferences.file->resolved.at("auth")});
   // The provider's section may name the types, and its hosts are no workers of this cluster.
   for (const auto& [name, type] : cluster.spec().node_types) {
     file["available_node_types"][name]["min_workers"] = 0;
   }
   controller.ask({{"do", "granted"}, {"file", for_controller(controller, cluster.spec(), file)}});
-  open_plain(wishes, file)->provider().authorize(key);
+  open_plain(preferences, file)->provider().authorize(key);
 }
 
 void send_mounts(Controller& controller, const ClusterSpec& spec) {
@@ -51,7 +52,7 @@ void check_reach(Controller& controller, const Order& order) {
   } catch (const Refusal& refusal) {
     throw Error(fmt::format("the controller cannot use the job's provider: {}", refusal.describe()),
                 "it has only its own identity, unless jobs.controller.copy_credentials is set in " +
-                    controller.wishes().settings.path.string());
+                    controller.preferences().settings.path.string());
   }
 }
 
@@ -71,8 +72,8 @@ void abandon(Controller& controller, Cluster& cluster) {
 
 }  // namespace
 
-Credentials credentials_for(const Wishes& wishes, Cluster& cluster) {
-  const CredentialChoice& choice = wishes.settings.controller.copy_credentials;
+Credentials credentials_for(const Preferences& preferences, Cluster& cluster) {
+  const CredentialChoice& choice = preferences.settings.controller.copy_credentials;
   const sdk::Description& provider = cluster.provider().description();
   if (copies_expiring(choice, provider)) {
     throw UsageError(
@@ -85,8 +86,9 @@ Credentials credentials_for(const Wishes& wishes, Cluster& cluster) {
 }
 
 Job submit(Controller& controller, Cluster& cluster, Order order) {
-  const Wishes& wishes = controller.wishes();
+  const Preferences& preferences = controller.preferences();
   const ClusterSpec& spec = cluster.spec();
+  order.owner = own_name();
   order.is_near = is_near(controller.site(), spec);
   order.file =
       write_cluster_file(for_controller(controller, spec, cluster.resolved()), spec.mounts);
@@ -101,7 +103,7 @@ Job submit(Controller& controller, Cluster& cluster, Order order) {
     if (cluster.can().authorize) grant_access(controller, cluster, key);
     send_mounts(controller, spec);
     check_reach(controller, order);
-    controller.remember(order.cluster, wishes.file->name);
+    controller.remember(order.cluster, preferences.file->name);
   } catch (...) {
     abandon(controller, cluster);
     throw;

@@ -24,15 +24,27 @@ struct Goal {
   struct Dismissal {
     std::string reason;
     bool at_fault = false;  ///< So it is not to be stopped and used again.
+    bool is_dud = false;    ///< It never took work, which counts against its type.
   };
-  /// Workers to remove.
-  std::map<NodeId, Dismissal> unwanted;
+  /// Workers to remove, by instance.
+  std::map<std::string, Dismissal> unwanted;
+  /// The instances of workers that have taken work, which speaks for their types.
+  std::set<std::string> serving;
   /// False while it is not known what the workers are doing, and so nothing may be removed.
   bool knows_load = true;
   /// Leave the head as it is.
   bool workers_only = false;
   /// If there are any, leave workers of other types as they are.
   std::set<std::string> only_types;
+
+  struct Down {
+    bool keep_min_workers = false;
+    bool purge = false;       ///< Terminate stopped nodes too, and remove what `prepare` made.
+    bool stop = false;        ///< Stop nodes, if the provider can, even where the file would not.
+    bool nodes_only = false;  ///< Leave keys and all else in place, for the next nodes.
+  };
+  /// The nodes are to go.
+  std::optional<Down> down;
 };
 
 struct ObservedNode {
@@ -41,6 +53,7 @@ struct ObservedNode {
   bool updated = false;  ///< In this run, so --force-setup and --restart-only are done with it.
   double idle_seconds = 0;
   bool lacks_capacity = false;  ///< It is stopped, and its zone has no room to start it.
+  bool is_blank = false;        ///< This run launched it, and has put nothing on it.
 };
 
 }  // namespace clusterhost

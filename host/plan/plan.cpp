@@ -44,6 +44,7 @@ class Planner {
       : goal_(goal), spec_(goal.spec), observed_(observed) {}
 
   Plan plan() {
+    if (goal_.down) return plan_down();
     plan_head();
     sort_workers();
     for (auto& [type, pool] : pools_) trim(pool, pool.most - pool.unreachable, pool.why_most);
@@ -56,19 +57,52 @@ class Planner {
   }
 
  private:
-  void add(Verb verb, const Unit& unit, const std::string& reason, bool keeps_disk = false) {
+  void add(Verb verb, const Unit& unit, const std::string& reason, bool is_sound = false) {
     for (const auto* host : unit.hosts) {
       const Node& node = host->node;
-      plan_.actions.push_back({verb, is_head(node), type_of(node), node.id, reason, keeps_disk});
+      const bool discards = !is_sound || host->is_blank;
+      plan_.actions.push_back({verb, is_head(node), type_of(node), node.id, reason, discards,
+                               !discards && keeps_disk(goal_, node)});
     }
   }
 
-  /// Removes a sound unit that is not needed now.
+  /// Removes a unit that is not needed now.
   void retire(const Unit& unit, const std::string& reason) {
-    const bool stoppable =
-        !unit.any([](const Node& node) { return node.spot || node.state != State::running; });
-    add(Verb::terminate, unit, reason,
-        goal_.can.keep_stopped && goal_.can.stop && stoppable && unit.flaw.empty());
+    add(Verb::terminate, unit, reason, unit.flaw.empty());
+  }
+
+  /// The groups and single workers that the types' minimums keep, ready ones first.
+  std::set<std::string> spared_units() const {
+    std::set<std::string> spared;
+    std::map<std::string, int> counts;
+    for (const bool ready : {true, false}) {
+      for (const auto& worker : observed_) {
+        const Node& node = worker.node;
+        const auto type = spec_.node_types.find(type_of(node));
+        if (is_worker(node) && is_live(node) && is_ready(node) == ready &&
+            type != spec_.node_types.end() && counts[type->first] < type->second.min_workers) {
+          counts[type->first] += spared.insert(unit_of(node)).second;
+        }
+      }
+    }
+    return spared;
+  }
+
+  Plan plan_down() {
+    // A manager would only make them again.
+    const bool keeps_minimum = goal_.down->keep_min_workers || goal_.can.desired_state;
+    const bool keeps_head = goal_.workers_only || goal_.can.desired_state;
+    const auto spared = keeps_minimum ? spared_units() : std::set<std::string>();
+    for (const auto& host : observed_) {
+      const Node& node = host.node;
+      // A static host that cannot be reached cannot be cleared. A cloud's node can.
+      const bool is_beyond_reach = node.state == State::unreachable && goal_.can.reuses_machines;
+      const bool is_done =
+          node.state == State::terminating || (is_off(node) && keeps_disk(goal_, node));
+      const bool stays = is_head(node) ? keeps_head : spared.contains(unit_of(node));
+      if (!is_beyond_reach && !is_done && !stays) retire({{&host}}, "the cluster is taken down");
+    }
+    return std::move(plan_);
   }
 
   bool in_scope(const std::string& type) const {
@@ -227,10 +261,10 @@ class Planner {
     }
     inspect(unit, spec_.node_types.at(type));
     for (const auto* host : unit.hosts) {
-      const auto unwanted = goal_.unwanted.find(host->node.id);
+      const auto unwanted = goal_.unwanted.find(instance_of(host->node));
       if (unwanted == goal_.unwanted.end() || is_parked(unit)) continue;
-      const auto& [reason, at_fault] = unwanted->second;
-      return at_fault ? add(Verb::terminate, unit, reason) : retire(unit, reason);
+      const Goal::Dismissal& why = unwanted->second;
+      return why.at_fault ? add(Verb::terminate, unit, why.reason) : retire(unit, why.reason);
     }
     if (is_parked(unit)) {
       if (is_reusable(unit) && !unit.hosts.front()->lacks_capacity)
@@ -311,6 +345,13 @@ class Planner {
 std::string_view to_string(Verb verb) {
   constexpr std::array words{"launch", "start", "update", "replace", "terminate"};
   return words.at(static_cast<std::size_t>(verb));
+}
+
+bool keeps_disk(const Goal& goal, const Node& node) {
+  const Goal::Down down = goal.down.value_or(Goal::Down{});
+  // A queued node has no machine to stop yet.
+  return goal.can.stop && (goal.can.keep_stopped || down.stop) && !down.purge && !node.spot &&
+         !node.queued && node.state != State::failed;
 }
 
 Plan make_plan(const Goal& goal, const std::vector<ObservedNode>& observed) {

@@ -10,10 +10,11 @@ struct Action {
   Verb verb;
   bool head = false;
   std::string type;
-  NodeId
-      node;  ///< Empty for a launch, which stands for a whole group if the type has several hosts.
+  /// Empty for a launch, which stands for a whole group if the type has several hosts.
+  NodeId node;
   std::string reason;
-  bool keeps_disk = false;  ///< A `terminate` that only stops the node.
+  bool discards_disk = false;  ///< The node is not worth keeping, whatever the file says.
+  bool keeps_disk = false;     ///< A `terminate` that only stops the node.
 
   bool removes() const { return verb == Verb::replace || verb == Verb::terminate; }
 };
@@ -30,8 +31,11 @@ struct Plan {
   bool chose_surplus = false;
 };
 
-/// What `up` would do. Pure, so a dry run shows the real plan. Throws if the head is unreachable,
-/// since it is then unknown what may be done.
+/// What it takes to reach the goal. Pure, so a dry run shows the real plan. Unless the goal is
+/// `down`, it throws if the head is unreachable, since it is then unknown what may be done.
 Plan make_plan(const Goal& goal, const std::vector<ObservedNode>& observed);
+
+/// Whether the node, if it is sound and no longer needed, is stopped rather than terminated.
+bool keeps_disk(const Goal& goal, const Node& node);
 
 }  // namespace clusterhost

@@ -48,14 +48,20 @@ ProviderClient::ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh r
   description_ = ask<sdk::Description>("describe", Json::object());
 }
 
-Json ProviderClient::call_once(const std::string& method, const Json& request) {
-  return stand_in_ ? stand_in_(method, request) : process_.call(method, request);
+Json ProviderClient::call_once(const std::string& method, const Json& request, const Check& check) {
+  while (true) {
+    if (check) check();
+    const auto checked = Clock::now();
+    const Semaphore::Slot turn(turns_);
+    if (check && Clock::now() - checked > 1s) continue;  // Another call has kept us waiting.
+    return stand_in_ ? stand_in_(method, request) : process_.call(method, request);
+  }
 }
 
-Json ProviderClient::call(const std::string& method, const Json& request) {
+Json ProviderClient::call(const std::string& method, const Json& request, const Check& check) {
   for (Retries retries;;) {
     try {
-      return call_once(method, request);
+      return call_once(method, request, check);
     } catch (const ProviderError& error) {
       // Without tokens, repeating a launch of unknown outcome could make a second machine.
       if (method == "launch" && !can().launch_tokens && error.failure().code == Code::unavailable) {
@@ -69,8 +75,9 @@ Json ProviderClient::call(const std::string& method, const Json& request) {
 }
 
 template <class T>
-T ProviderClient::ask(const std::string& method, const Json& request, const char* field) {
-  const Json reply = call(method, request);
+T ProviderClient::ask(const std::string& method, const Json& request, const char* field,
+                      const Check& check) {
+  const Json reply = call(method, request, check);
   try {
     return (field ? reply.at(field) : reply).get<T>();
   } catch (const std::exception& error) {
@@ -115,13 +122,13 @@ sdk::Launched ProviderClient::launch(const sdk::LaunchRequest& request) {
 }
 
 sdk::Failures ProviderClient::for_nodes(const std::string& method, const char* field,
-                                        std::map<sdk::NodeId, Json> items) {
+                                        std::map<sdk::NodeId, Json> items, const Check& check) {
   sdk::Failures final;
   std::map<sdk::NodeId, Retries> retries;
   while (!items.empty()) {
     Json batch = Json::array();
     for (const auto& [id, item] : items) batch.push_back(item);
-    const auto failures = ask<sdk::Found>(method, {{field, batch}}).failures;
+    const auto failures = ask<sdk::Found>(method, {{field, batch}}, nullptr, check).failures;
 
     Duration longest{0};
     std::erase_if(items, [&](const auto& item) {
@@ -137,10 +144,11 @@ sdk::Failures ProviderClient::for_nodes(const std::string& method, const char* f
   return final;
 }
 
-sdk::Failures ProviderClient::for_ids(const std::string& method, const NodeIds& ids) {
+sdk::Failures ProviderClient::for_ids(const std::string& method, const NodeIds& ids,
+                                      const Check& check) {
   std::map<sdk::NodeId, Json> items;
   for (const auto& id : ids) items[id] = id;
-  return for_nodes(method, "ids", std::move(items));
+  return for_nodes(method, "ids", std::move(items), check);
 }
 
 sdk::Failures ProviderClient::set_tags(const std::vector<sdk::TagChange>& changes) {
@@ -150,8 +158,12 @@ sdk::Failures ProviderClient::set_tags(const std::vector<sdk::TagChange>& change
   return for_nodes("set_tags", "changes", std::move(items));
 }
 
-sdk::Failures ProviderClient::terminate(const NodeIds& ids) { return for_ids("terminate", ids); }
-sdk::Failures ProviderClient::stop(const NodeIds& ids) { return for_ids("stop", ids); }
+sdk::Failures ProviderClient::terminate(const NodeIds& ids, const RemovalPermit& permit) {
+  return for_ids("terminate", ids, permit.check_);
+}
+sdk::Failures ProviderClient::stop(const NodeIds& ids, const RemovalPermit& permit) {
+  return for_ids("stop", ids, permit.check_);
+}
 sdk::Failures ProviderClient::start(const NodeIds& ids) { return for_ids("start", ids); }
 
 std::vector<sdk::Problem> ProviderClient::validate(const Json& file) {

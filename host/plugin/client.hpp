@@ -20,6 +20,22 @@ class Retries {
   std::string waiting_for_;
 };
 
+class RemovalGate;
+namespace conformance {
+class Trial;
+}
+
+/// Leave to terminate or stop nodes. Only the removal gate can give it, and `plugin check` for the
+/// nodes that it made itself.
+class RemovalPermit {
+  friend class ProviderClient;
+  friend class RemovalGate;
+  friend class conformance::Trial;
+
+  explicit RemovalPermit(std::function<void()> check) : check_(std::move(check)) {}
+  std::function<void()> check_;  ///< Called before every try. It throws to stop them.
+};
+
 /// The contract's methods, typed and retried. An optional method that the provider does not
 /// declare does nothing and returns its neutral answer. Replies are checked: one that is malformed
 /// is a PluginFault, and a node outside the filter is dropped.
@@ -39,8 +55,8 @@ class ProviderClient {
   sdk::Launched launch(const sdk::LaunchRequest& request);
   /// These four retry the nodes that failed, and return the failures that remain.
   sdk::Failures set_tags(const std::vector<sdk::TagChange>& changes);
-  sdk::Failures terminate(const NodeIds& ids);
-  sdk::Failures stop(const NodeIds& ids);
+  sdk::Failures terminate(const NodeIds& ids, const RemovalPermit& permit);
+  sdk::Failures stop(const NodeIds& ids, const RemovalPermit& permit);
   sdk::Failures start(const NodeIds& ids);
 
   std::vector<sdk::Problem> validate(const Json& file);
@@ -60,17 +76,21 @@ class ProviderClient {
   void commit();
 
  private:
-  Json call_once(const std::string& method, const Json& request);
-  Json call(const std::string& method, const Json& request);
+  using Check = std::function<void()>;
+
+  Json call_once(const std::string& method, const Json& request, const Check& check = {});
+  Json call(const std::string& method, const Json& request, const Check& check = {});
   template <class T>
-  T ask(const std::string& method, const Json& request, const char* field = nullptr);
+  T ask(const std::string& method, const Json& request, const char* field = nullptr,
+        const Check& check = {});
   sdk::Failures for_nodes(const std::string& method, const char* field,
-                          std::map<sdk::NodeId, Json> items);
-  sdk::Failures for_ids(const std::string& method, const NodeIds& ids);
+                          std::map<sdk::NodeId, Json> items, const Check& check = {});
+  sdk::Failures for_ids(const std::string& method, const NodeIds& ids, const Check& check = {});
   void check_ids(const std::string& method, const std::vector<sdk::Node>& nodes) const;
 
   PluginProcess process_;
   StandIn stand_in_;
+  Semaphore turns_;
   sdk::Description description_;
 };
 

@@ -2,116 +2,155 @@
 
 #include <algorithm>
 
+#include "support/digest.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost {
-namespace {
 
-constexpr int most_refusals = 3;
-constexpr auto zone_rest = 5min;
+sdk::NodeConfigs prepare_provider(Cluster& cluster, bool read_only) {
+  return cluster.provider().prepare({node_configs(cluster.spec()), cluster.spec().head_type,
+                                     cluster.can().public_keys ? cluster.public_key() : "",
+                                     read_only});
+}
 
-}  // namespace
-
-void Launcher::prepare(bool read_only) {
-  if (configs_) return;
-  const ClusterSpec& spec = cluster_.spec();
-  sdk::PrepareRequest request{
-      .node_configs = node_configs(spec), .head_node_type = spec.head_type, .read_only = read_only};
-  if (cluster_.can().public_keys) {
-    request.public_key = cluster_.public_key();
-    std::erase(keys_, request.public_key);
-    keys_.insert(keys_.begin(), request.public_key);
+std::map<std::string, int> worker_launches(const Plan& plan) {
+  std::map<std::string, int> counts;
+  for (const auto& action : plan.actions) {
+    if (action.verb == Action::Verb::launch && !action.head) ++counts[action.type];
   }
-  configs_ = cluster_.provider().prepare(request);
+  return counts;
+}
+
+Launcher::Launcher(Cluster& cluster, LaunchPolicy& policy, Options options, std::string owner,
+                   std::function<void(const std::string&)> on_life)
+    : cluster_(cluster),
+      policy_(policy),
+      options_(std::move(options)),
+      owner_(std::move(owner)),
+      on_life_(std::move(on_life)) {
+  std::erase(options_.keys, "");
+}
+
+void Launcher::prepare() {
+  if (configs_) return;
+  configs_ = prepare_provider(cluster_, options_.is_prepared);
+  if (!cluster_.can().public_keys) return;
+  const std::string own = cluster_.public_key();
+  std::erase(options_.keys, own);
+  options_.keys.insert(options_.keys.begin(), own);
 }
 
 void Launcher::add_key(const std::string& key) {
-  if (!key.empty() && std::find(keys_.begin(), keys_.end(), key) == keys_.end())
-    keys_.push_back(key);
+  if (!std::ranges::count(options_.keys, key)) options_.keys.push_back(key);
 }
 
-void Launcher::avoid_zone(const std::string& zone) {
-  for (const auto& type : cluster_.spec().node_types) empty_zones_[type.first][zone] = Clock::now();
+/// A worker has its head's life and owner. A head carries on the life of whatever is left.
+sdk::Tags Launcher::lineage(bool head) const {
+  sdk::Tags tags{{tag::owner, owner_}};
+  if (const auto leader = cluster_.head(); leader && !head) {
+    for (const char* key : {tag::life, tag::owner}) {
+      if (leader->tags.contains(key)) tags[key] = leader->tags.at(key);
+    }
+    return tags;
+  }
+  std::string& life = tags[tag::life] = life_;
+  for (const Node& node : cluster_.nodes()) {
+    if (life.empty() && node.state != State::terminating) life = tag_of(node, tag::life);
+  }
+  if (life.empty()) life = random_token();
+  return tags;
 }
 
 sdk::LaunchRequest Launcher::request(const std::string& type, bool head, int count) const {
   const ClusterSpec& spec = cluster_.spec();
   const NodeType& node_type = spec.node_types.at(type);
   const std::string kind = head ? "head" : "worker";
-  sdk::LaunchRequest request{.node_type = type,
-                             .node_config = configs_ ? configs_->at(type) : node_type.node_config,
-                             .count = count,
-                             .tags = {{tag::cluster, spec.name},
-                                      {tag::name, fmt::format("ray-{}-{}", spec.name, kind)},
-                                      {tag::kind, kind},
-                                      {tag::node_type, type},
-                                      {tag::status, status::uninitialized},
-                                      {tag::launch_hash, launch_hash(node_type)}}};
-  if (cluster_.can().public_keys) request.public_keys = keys_;
-  if (const auto zones = empty_zones_.find(type); zones != empty_zones_.end()) {
-    for (const auto& [zone, since] : zones->second) {
-      if (Clock::now() - since < zone_rest) request.avoid_zones.push_back(zone);
-    }
+  sdk::LaunchRequest request{
+      .node_type = type,
+      .node_config = configs_ ? configs_->at(type) : node_type.node_config,
+      .count = count,
+      .tags = {{tag::cluster, spec.name},
+               {tag::name, fmt::format("ray-{}-{}", spec.name, kind)},
+               {tag::kind, kind},
+               {tag::node_type, type},
+               {tag::status, status::uninitialized},
+               {tag::launch_hash, launch_hash(node_type)}},
+      .avoid_zones = policy_.zones_to_avoid(head ? LaunchPolicy::head : type)};
+  request.tags.merge(lineage(head));
+  if (cluster_.can().public_keys) request.public_keys = options_.keys;
+  for (const auto& zone : options_.avoid_zones) {
+    if (!std::ranges::count(request.avoid_zones, zone)) request.avoid_zones.push_back(zone);
   }
   return request;
 }
 
+Strings Launcher::preview(const Plan& plan) {
+  std::vector<sdk::LaunchRequest> requests;
+  for (const auto& action : plan.actions) {
+    if (action.verb == Action::Verb::launch && action.head) {
+      requests.push_back(request(action.type, true, 1));
+    }
+  }
+  for (const auto& [type, count] : worker_launches(plan)) {
+    requests.push_back(request(type, false, count));
+  }
+  check_replacements(plan.actions);
+  return cluster_.provider().preview(requests);
+}
+
+void Launcher::check_replacements(const std::vector<Action>& actions) {
+  std::set<std::pair<std::string, bool>> kinds;
+  std::vector<sdk::LaunchRequest> requests;
+  for (const auto& action : actions) {
+    const std::string& type = action.head ? cluster_.spec().head_type : action.type;
+    if (action.verb == Action::Verb::replace && kinds.emplace(type, action.head).second) {
+      requests.push_back(request(type, action.head, 1));
+    }
+  }
+  try {
+    cluster_.provider().preview(requests);
+  } catch (ProviderError& error) {
+    if (error.failure().code == sdk::Code::capacity) return;  // The old nodes may be taking it up.
+    error.add_context("so the nodes that were to be replaced are left as they are");
+    throw;
+  }
+}
+
 bool Launcher::must_wait(const std::string& type, bool head, int count) {
+  if (Clock::now() < policy_.standing(head ? LaunchPolicy::head : type).rests_until) return true;
   const bool waits = cluster_.inventory().must_wait(request(type, head, count));
   if (waits && !is_waiting_) log::info("waiting to see what became of a launch with no answer");
   return is_waiting_ = waits;
 }
 
 sdk::Launched Launcher::launch(const std::string& type, bool head, int count) {
-  standing(type).is_put_off = standing(type).is_refused = false;
+  const std::string book = head ? LaunchPolicy::head : type;
+  const sdk::LaunchRequest wanted = request(type, head, count);
+  if (wanted.tags.contains(tag::life)) on_life_(wanted.tags.at(tag::life));
   try {
-    auto launched = cluster_.inventory().launch(request(type, head, count));
-    standing(type).refusals = 0;
-    const auto made = launched.accepted + std::ranges::count(launched.nodes, 0, &Node::host_index);
-    standing(type).is_put_off =
-        made < count && std::ranges::any_of(launched.failures, may_pass, &sdk::Failure::code);
+    auto launched = cluster_.inventory().launch(wanted);
     for (const auto& failure : launched.failures) {
-      if (!failure.zone.empty()) empty_zones_[type][failure.zone] = Clock::now();
       log::warning("launching {}: {}", type, failure.message);
-      if (failure.code == sdk::Code::invalid || failure.code == sdk::Code::auth) {
-        standing(type).error = Error(failure.message, failure.hint);
-        standing(type).is_refused = failure.code == sdk::Code::invalid;
-      }
     }
+    policy_.note_launch(book, count, launched);
     return launched;
-  } catch (const ProviderError& error) {
-    note_refusal(type, error);
   } catch (const Error& error) {
-    standing(type).error = error;
+    policy_.note_failure(book, error);
+    return {};
   }
-  return {};
 }
 
-void Launcher::note_refusal(const std::string& type, const ProviderError& error) {
-  const sdk::Failure& failure = error.failure();
-  Standing& state = standing(type);
-  state.is_put_off = may_pass(failure.code);
-  state.is_refused = failure.code == sdk::Code::invalid;
-  if (!failure.zone.empty()) empty_zones_[type][failure.zone] = Clock::now();
-  // A cloud's capacity comes and goes. A launch of unknown outcome is safe to ask for again once
-  // a listing has shown what became of it.
-  const bool is_retried = (failure.code == sdk::Code::capacity && failure.max_tries == 0) ||
-                          (failure.code == sdk::Code::unavailable && !cluster_.can().launch_tokens);
-  if (!is_retried || ++state.refusals > most_refusals) {
-    state.error = error;
-    return;
+sdk::Launched Launcher::repeat(const sdk::LaunchRequest& unanswered) {
+  if (!cluster_.can().launch_tokens) throw Error("the provider cannot repeat a launch safely");
+  const auto type = cluster_.spec().node_types.find(unanswered.node_type);
+  if (type == cluster_.spec().node_types.end() ||
+      !sdk::matches(unanswered.tags, {{tag::launch_hash, launch_hash(type->second)}})) {
+    throw Error("its node type has changed in the file");
   }
-  const Duration delay = back_off(state.refusals, 1s, 30s);
-  state.rests_until = Clock::now() + delay;
-  log::warning("{}; trying again in {:.1f} s (retry {} of {})", error.what(),
-               delay.count() / 1000.0, state.refusals, most_refusals);
-}
-
-void Launcher::note_loss(const std::string& type, const std::string& reason, int wanted) {
-  Standing& state = standing(type);
-  if (++state.losses <= std::max(wanted, 2) || state.error) return;
-  state.error = Error(fmt::format("{} were lost before they were ready; the last: {}",
-                                  counted(state.losses, "new node"), reason));
+  prepare();
+  sdk::LaunchRequest again = unanswered;
+  again.node_config = configs_->at(type->first);
+  return cluster_.inventory().launch(again);
 }
 
 }  // namespace clusterhost

@@ -1,55 +1,59 @@
 #pragma once
 
 #include "fleet/cluster.hpp"
+#include "plan/plan.hpp"
+#include "reconcile/launch_policy.hpp"
 
 namespace clusterhost {
 
-inline bool may_pass(sdk::Code code) {
-  return code == sdk::Code::capacity || code == sdk::Code::throttled ||
-         code == sdk::Code::unavailable;
-}
+/// Lets the provider make, or with `read_only` find, what launches need.
+sdk::NodeConfigs prepare_provider(Cluster& cluster, bool read_only);
 
-/// Asks the provider for nodes, and keeps track of what it could not give.
+/// How many launches of each worker type the plan has.
+std::map<std::string, int> worker_launches(const Plan& plan);
+
+/// Asks the provider for nodes, and tells the policy what came of it.
 class Launcher {
  public:
-  explicit Launcher(Cluster& cluster) : cluster_(cluster) {}
-
-  /// Lets the provider make, or with `read_only` find, what launches need.
-  void prepare(bool read_only);
-  /// Further public keys for new nodes to trust.
-  void add_key(const std::string& key);
-  /// Makes the next launches of every type try `zone` last.
-  void avoid_zone(const std::string& zone);
-
-  sdk::LaunchRequest request(const std::string& type, bool head, int count) const;
-  /// See Inventory::must_wait.
-  bool must_wait(const std::string& type, bool head, int count);
-  /// Returns what was launched, which may be less than was asked for or nothing. The type then has
-  /// to rest, or has an error.
-  sdk::Launched launch(const std::string& type, bool head, int count);
-  /// Counts a new node that failed or vanished before it was ready.
-  void note_loss(const std::string& type, const std::string& reason, int wanted);
-
-  struct Standing {
-    Clock::time_point rests_until;
-    std::optional<Error> error;  ///< Why no more are asked for.
-    /// Its last launch withheld nodes for a reason that may pass, such as a lack of capacity.
-    bool is_put_off = false;
-    bool is_refused = false;  ///< Its last launch was called invalid, as it is under a quota.
-    int refusals = 0;
-    int losses = 0;
+  struct Options {
+    bool is_prepared = false;  ///< Use only what an earlier `prepare` made.
+    Strings keys;              ///< For new nodes to trust, beside the client's.
+    Strings avoid_zones;
   };
-  Standing& standing(const std::string& type) { return standings_[type]; }
+
+  /// `on_life` is told of each life that nodes are about to be launched into.
+  Launcher(Cluster& cluster, LaunchPolicy& policy, Options options, std::string owner,
+           std::function<void(const std::string&)> on_life);
+
+  void prepare();
+  void add_key(const std::string& key);
+  /// The next head carries on this one's life, even if no other node is left to do so.
+  void succeed(const Node& head) { life_ = tag_of(head, tag::life); }
+
+  /// What the provider wants the user to know of the plan's launches. Throws if it knows that one
+  /// of them, or a replacement, cannot succeed.
+  Strings preview(const Plan& plan);
+  void check_replacements(const std::vector<Action>& actions);
+
+  /// Whether a retry is not due yet, or see Inventory::must_wait.
+  bool must_wait(const std::string& type, bool head, int count);
+  /// Returns what was launched, which may be less than was asked for or nothing.
+  sdk::Launched launch(const std::string& type, bool head, int count);
+  /// Sends a launch that had no answer again, which names whatever it made. Throws if it cannot.
+  sdk::Launched repeat(const sdk::LaunchRequest& unanswered);
 
  private:
-  void note_refusal(const std::string& type, const ProviderError& error);
+  sdk::LaunchRequest request(const std::string& type, bool head, int count) const;
+  sdk::Tags lineage(bool head) const;
 
   Cluster& cluster_;
+  LaunchPolicy& policy_;
+  Options options_;
+  std::string owner_;
+  std::function<void(const std::string&)> on_life_;
   std::optional<sdk::NodeConfigs> configs_;
-  Strings keys_;
+  std::string life_;
   bool is_waiting_ = false;
-  std::map<std::string, Standing> standings_;
-  std::map<std::string, std::map<std::string, Clock::time_point>> empty_zones_;
 };
 
 }  // namespace clusterhost

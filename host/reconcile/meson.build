@@ -1,9 +1,14 @@
 layer_sources = files(
-  'executor.cpp',
-  'executor_head.cpp',
+  'backend.cpp',
+  'gate.cpp',
+  'head_hold.cpp',
+  'launch_policy.cpp',
   'launcher.cpp',
   'observer.cpp',
-  'removal.cpp',
-  'teardown.cpp',
+  'reconciler.cpp',
+  'reconciler_down.cpp',
+  'reconciler_head.cpp',
+  'reconciler_outcome.cpp',
   'update.cpp',
+  'updater.cpp',
 )

@@ -5,30 +5,63 @@
 
 namespace clusterhost {
 
-/// The cluster as one run knows it: the provider's listing, corrected by what the run has done but
-/// the listing may not show yet, and with what each node says of itself.
-class Observer {
- public:
-  /// What the run knows of one node.
-  struct Known {
-    Node node;
-    std::optional<Probe> probe;
-    Clock::time_point booting_since = Clock::now();
-    bool launched = false;  ///< By this run.
-    bool started = false;
-    bool lacks_capacity = false;
-    bool updating = false;
-    bool updated = false;
-    bool removed = false;
-    bool removal_refused = false;
-    std::optional<Error> failure;
-    bool out_of_reach = false;                                ///< The failure was the connection's.
-    std::unique_ptr<Tasks> task = std::make_unique<Tasks>();  ///< Last, so that it ends first.
+/// What one run knows of a node.
+struct NodeState {
+  /// What the run has done to it, which listings may not show yet.
+  enum class Phase {
+    observed,
+    starting,  ///< It was stopped, and has been told to start.
+    no_room,   ///< It is stopped, and its zone has no room to start it.
+    updating,
+    updated,
+    failed,
+    leaving,  ///< It has been through the removal gate.
+    stuck,    ///< It should go, and could not be removed.
   };
 
-  Observer(Cluster& cluster, const Goal& goal) : cluster_(cluster), goal_(goal) {}
+  Node node;
+  std::optional<Probe> probe;
+  Phase phase = Phase::observed;
+  Clock::time_point since = Clock::now();  ///< When it began to boot, or was last asked to go.
+  bool launched = false;                   ///< By this run, which may take it back.
 
-  /// Lists the nodes, probes those that have not been, and plans.
+  /// While it is leaving: how, and whether the provider has agreed and has shown that.
+  struct Departure {
+    Action action;
+    bool is_accepted = false;
+    bool is_seen = false;
+  } departure{};
+
+  /// Since it was last found sound.
+  struct Trouble {
+    std::optional<Error> last;
+    bool is_cut_off = false;  ///< The last was a connection that broke or was not answered.
+    int failures = 0;
+    int setup_failures = 0;  ///< Those that were not the connection's.
+    Clock::time_point retry_at;
+  } trouble;
+
+  std::unique_ptr<Tasks> task = std::make_unique<Tasks>();  ///< Last, so that it ends first.
+};
+using Phase = NodeState::Phase;
+using NodeStates = std::map<std::string, NodeState>;  ///< By instance.
+
+/// The cluster as one run knows it: the provider's listing, corrected by what the run has done, and
+/// with what each node says of itself.
+class Observer {
+ public:
+  struct Options {
+    /// Called for a node that is no longer listed, although the run did not remove it.
+    std::function<void(const NodeState&)> on_vanished;
+    /// How long each node has been idle. Asked only when that decides which are removed.
+    std::function<std::map<NodeId, double>()> idle_seconds;
+  };
+
+  Observer(Cluster& cluster, const Goal& goal, Options options)
+      : cluster_(cluster), goal_(goal), options_(std::move(options)) {}
+
+  void list();
+  /// Probes the nodes that have not been, and plans.
   Plan plan();
   /// Makes the next `plan` probe again, since someone else may have changed the nodes.
   void distrust_probes();
@@ -40,23 +73,20 @@ class Observer {
   }
 
   /// Null if the last listing lacks it.
-  Known* find(const NodeId& id);
-  std::map<std::string, Known>& all() { return known_; }
-
-  /// Called for a node that is no longer listed, although the run did not remove it.
-  std::function<void(const Known&)> on_vanished;
-  /// How long each node has been idle. Asked only when that decides which are removed.
-  std::function<std::map<NodeId, double>()> idle_seconds;
+  NodeState* find(const NodeId& id);
+  NodeStates& all() { return states_; }
+  const NodeStates& all() const { return states_; }
 
  private:
-  void list();
+  void correct(NodeState& state, const Node& listed) const;
   void await_whole_groups();
   void probe();
   std::vector<ObservedNode> observed();
 
   Cluster& cluster_;
   const Goal& goal_;
-  std::map<std::string, Known> known_;  ///< By instance.
+  Options options_;
+  NodeStates states_;
   std::map<NodeId, std::string> listed_;
   std::map<std::string, Clock::time_point> incomplete_since_;  ///< By group.
   std::map<std::string, int> expected_;                        ///< Hosts, by type.

@@ -4,6 +4,7 @@
 
 #include "scale/head_bundle.hpp"
 #include "scale/source.hpp"
+#include "support/digest.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
@@ -31,7 +32,7 @@ Need need_of(const Cluster& cluster) {
   return source_kind(spec, false) == SourceKind::none ? Need::healing : Need::full;
 }
 
-/// What is on the head's desk. A manager's head need not take commands, and then has none.
+/// A manager's head need not take commands, and then has no autoscaler's files.
 AutoscalerState look(Cluster& cluster, const Node& head) {
   if (!cluster.can().self_setup) return AutoscalerFiles(cluster, head).read();
   if (!cluster.can().connect && cluster.spec().auth.user.empty()) return {};
@@ -44,7 +45,7 @@ AutoscalerState look(Cluster& cluster, const Node& head) {
   }
 }
 
-/// The head, if it runs and has a desk.
+/// The head, if it runs and has an autoscaler's files.
 std::optional<Node> head_with_autoscaler(Cluster& cluster) {
   auto head = cluster.head();
   if (head && head->state == State::running && look(cluster, *head).exists) return head;
@@ -52,25 +53,27 @@ std::optional<Node> head_with_autoscaler(Cluster& cluster) {
 }
 
 bool is_installed(Cluster& cluster, const Node& head) {
-  return !cluster.can().self_setup && Service(cluster, head, AutoscalerFiles::name).status().installed;
+  return !cluster.can().self_setup &&
+         Service(cluster, head, AutoscalerFiles::name).status().installed;
 }
 
-bool run_on_head(Cluster& cluster, Executor& executor, const Node& head,
+bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
                  const Deployment& deployment) {
   const AutoscalerState state = look(cluster, head);
-  HeadBundle kit(cluster, head, executor.goal().digests, deployment.login_shells);
+  HeadBundle bundle(cluster, head, deployment.digests, deployment.login_shells);
   // One that has given up on a node type is to try again.
   const bool is_content = state.orders.floors.empty() && !state.orders.stop &&
                           (state.report.is_null() || state.report.at("resting").empty());
-  if (state.stamp == kit.stamp() && is_content &&
+  if (state.stamp == bundle.stamp() && is_content &&
       Service(cluster, head, AutoscalerFiles::name).status().alive) {
     return false;
   }
 
   deployment.confirm(state.occupied ? "Restart the autoscaler?" : "Start the autoscaler?");
-  executor.lock();
+  if (!reconciler.hold()) return false;
   try {
-    kit.install_and_start({});
+    bundle.install_and_start(
+        deployment.keeps_floors ? Orders{.floors = look(cluster, head).orders.floors} : Orders{});
   } catch (const Error& cause) {
     const Error error(
         "the cluster is up, but its autoscaler cannot be started: " + cause.describe(),
@@ -96,22 +99,43 @@ bool suspend_autoscaler(Cluster& cluster) {
   return true;
 }
 
-bool deploy_autoscaler(Cluster& cluster, Executor& executor, const Deployment& deployment) {
+bool deploy_autoscaler(Cluster& cluster, Reconciler& reconciler, const Deployment& deployment) {
   const auto head = cluster.head();
   if (!head || cluster.spec().on_head) return false;
   if (deployment.wanted && need_of(cluster) != Need::none) {
-    return run_on_head(cluster, executor, *head, deployment);
+    return run_on_head(cluster, reconciler, *head, deployment);
   }
-  const Observer::Known* known = executor.observer().find(head->id);
-  if (known && known->probe && !known->probe->has_autoscaler) return false;
+  if (const auto probe = reconciler.head_probe(); probe && !probe->has_autoscaler) return false;
   const AutoscalerState state = look(cluster, *head);
   if (!state.exists) return false;
 
   const bool stops = is_installed(cluster, *head);
   if (stops) deployment.confirm("Stop the autoscaler?");
-  if (stops || state.occupied || !state.orders.floors.empty()) executor.lock();
+  if (stops || state.occupied || !state.orders.floors.empty()) reconciler.hold();
   if (stops) log::info("the autoscaler is stopped");
   return stops;
+}
+
+std::string appoint_finisher(Cluster& cluster) {
+  if (cluster.can().self_setup) return {};
+  const Orders orders{.finisher = random_token()};
+  AutoscalerFiles(cluster, cluster.head().value()).give(orders);
+  return orders.finisher;
+}
+
+bool is_finisher(Cluster& cluster, const std::string& name) {
+  const auto head = cluster.head();
+  return name.empty() || (head && look(cluster, *head).orders.finisher == name);
+}
+
+bool is_autoscaler_active(Cluster& cluster) {
+  const auto head = cluster.head();
+  try {
+    return head && head->state == State::running &&
+           (look(cluster, *head).occupied || is_installed(cluster, *head));
+  } catch (const Error&) {
+    return true;  // Unknown is not taken for idle.
+  }
 }
 
 bool has_had_autoscaler(Cluster& cluster) { return head_with_autoscaler(cluster).has_value(); }
@@ -129,11 +153,11 @@ void require_same_fleet(Cluster& cluster) {
 void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
   const auto head = head_with_autoscaler(cluster);
   if (!head) return;
-  AutoscalerFiles desk(cluster, *head);
-  AutoscalerState state = desk.read();
-  Orders orders{.floors = floors};
+  AutoscalerFiles files(cluster, *head);
+  AutoscalerState state = files.read();
+  Orders orders{.floors = floors, .finisher = state.orders.finisher};
   orders.floors.merge(state.orders.floors);
-  desk.give(orders);
+  files.give(orders);
   if (state.occupied) {
     log::info("the autoscaler may add workers, but keeps at least these until the next `up`");
   }
@@ -145,7 +169,7 @@ void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good) {
   AutoscalerFiles(cluster, head).give({.stop = true});
   if (cluster.can().self_setup) return;
   Service(cluster, head, AutoscalerFiles::name).stop();
-  // A command that runs on the head needs the kit's credentials to the end.
+  // A command that runs on the head needs the bundle's credentials to the end.
   if (for_good && !cluster.spec().on_head) HeadBundle::remove(cluster, head);
   if (!for_good && state.occupied) log::info("the autoscaler is stopped; `up` starts it again");
 }
@@ -158,7 +182,7 @@ Json autoscaler_status(Cluster& cluster) {
   try {
     const Deadline deadline(5s, "the head does not answer");
     const AutoscalerState state = look(cluster, *head);
-    if (!state.exists && !is_wanted) return {};
+    if (!is_wanted && !state.occupied && state.report.is_null()) return {};
     Json status = state.report;
     status["alive"] = state.occupied;
     status["floors"] = state.orders.floors;

@@ -1,7 +1,7 @@
 // What a client's commands do about the autoscaler.
 #pragma once
 
-#include "reconcile/executor.hpp"
+#include "reconcile/reconciler.hpp"
 #include "scale/autoscaler_files.hpp"
 
 namespace clusterhost::scale {
@@ -13,15 +13,24 @@ bool suspend_autoscaler(Cluster& cluster);
 struct Deployment {
   bool wanted = true;
   bool login_shells = true;
+  Digests digests;
+  bool keeps_floors = false;  ///< A `scale` came after this `up`.
   /// Called, with what is about to be done, before anything changes. It throws to refuse.
   std::function<void(const std::string&)> confirm;
 };
 
 /// For `up`, once the head is ready: starts, updates or stops the autoscaler on the head. The
-/// executor must suspend it when it locks. False if there was nothing to do.
-bool deploy_autoscaler(Cluster& cluster, Executor& executor, const Deployment& deployment);
+/// reconciler must suspend it when it locks. False if there was nothing to do.
+bool deploy_autoscaler(Cluster& cluster, Reconciler& reconciler, const Deployment& deployment);
+
+/// For `up --no-wait`, which must hold the cluster: returns a name for the process that is to
+/// finish its work. The next `up` or `down` makes it void. Empty where clients take no turns.
+std::string appoint_finisher(Cluster& cluster);
+bool is_finisher(Cluster& cluster, const std::string& name);
 
 bool has_had_autoscaler(Cluster& cluster);
+/// Whether `down` would stop an autoscaler.
+bool is_autoscaler_active(Cluster& cluster);
 /// Throws if the file allows other workers than the copy that the head's autoscaler has.
 void require_same_fleet(Cluster& cluster);
 /// For `scale`, which must hold the cluster: keeps an autoscaler from going below these counts

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "reconcile/teardown.hpp"
-#include "scale/autostop.hpp"
+#include "reconcile/reconciler.hpp"
 #include "scale/autoscaler_files.hpp"
+#include "scale/autostop.hpp"
 #include "scale/report.hpp"
 #include "scale/worker_pool.hpp"
 #include "support/log.hpp"
@@ -16,7 +16,6 @@ namespace {
 constexpr auto ray_interval = 250ms;
 constexpr auto command_interval = 750ms;
 constexpr auto listing_interval = 5s;
-constexpr auto probe_interval = 1min;
 
 class NoHead : public Error {
  public:
@@ -26,6 +25,7 @@ class NoHead : public Error {
 /// What outlasts a reading of the file.
 struct Memory {
   std::optional<std::string> first_orders;  ///< An order to stop that was there before is not ours.
+  std::optional<std::string> life;          ///< Of the cluster that we were started for.
   Report report;
 };
 
@@ -36,18 +36,29 @@ Node running_head(Cluster& cluster) {
                "start it with `clusterhost up`");
 }
 
+/// The file's limits are a standing order. On the head, we are the cluster's own.
+RemovalGate::Authority authority_of(const ClusterSpec& spec) {
+  return {.takes_over = spec.on_head.has_value(), .is_standing = true};
+}
+
 void take_down_idle_cluster(Cluster& cluster) {
   // Once the head is gone, nothing is left to see to a worker that stayed.
   for (const bool workers_only : {true, false}) {
-    cluster.list();
-    const TeardownResult result = tear_down(cluster, {.workers_only = workers_only});
+    const Goal goal{.spec = cluster.spec(),
+                    .can = cluster.can(),
+                    .workers_only = workers_only,
+                    .down = Goal::Down{}};
+    const Outcome outcome =
+        Reconciler(cluster, goal, {.purpose = "down", .authority = authority_of(cluster.spec())})
+            .converge();
     const auto stayed = [&](const Node& node) {
       return !is_off(node) && (is_worker(node) || !workers_only);
     };
-    if (!result.problems.empty() && std::ranges::any_of(cluster.nodes(), stayed)) {
-      throw Error("cannot take the idle cluster down: " + join(result.problems, "\n"));
+    if (outcome.kind != Outcome::Kind::incomplete) {
+      outcome.require();
+    } else if (std::ranges::any_of(cluster.nodes(), stayed)) {
+      throw Error("cannot take the idle cluster down: " + outcome.cause);
     }
-    for (const auto& problem : result.problems) log::warning("{}", problem);
   }
 }
 
@@ -63,49 +74,54 @@ class Loop {
         kind_(source_kind(spec_, cluster.can().desired_state)),
         source_(open_source(cluster)),
         // Whether running work may be restarted is for `up` to say.
-        executor_(cluster,
-                  {.spec = spec_,
-                   .can = cluster.can(),
-                   .digests = mount_digests(spec_),
-                   .no_restart = true,
-                   .workers_only = true},
-                  {.purpose = "autoscale",
-                   .lock_patience = options.once ? options.lock_patience : Duration(24h),
-                   .in_background = true,
-                   .shell = {.login = !spec_.on_head || spec_.on_head->login_shells},
-                   .on_locked = [this] { check_orders({}); },
-                   .idle_seconds = [this] { return idle_seconds(); }}) {}
+        goal_{.spec = spec_,
+              .can = cluster.can(),
+              .digests = mount_digests(spec_),
+              .no_restart = true,
+              .workers_only = true},
+        reconciler_(cluster, goal_,
+                    {.purpose = "autoscale",
+                     .lock_patience = options.once ? options.lock_patience : Duration(24h),
+                     .yields = true,
+                     .shell = {.login = !spec_.on_head || spec_.on_head->login_shells},
+                     .authority = authority_of(spec_),
+                     .launches = {.is_prepared = true},
+                     .on_locked = [this] { return check_orders({}); },
+                     .idle_seconds = [this] { return idle_seconds(); },
+                     .on_problem = [this](const auto& text) { report_.add_failure(text); }}) {}
 
   /// True if the file is to be read again.
   bool run() {
     if (!begin()) return false;
-    try {
-      options_.once ? run_once() : run_until_idle();
-      return false;
-    } catch (const Executor::Yielded&) {
-      log::info("{}", cluster_.has_stale_types() ? "the manager's node types have changed"
-                                                 : "making way for a client");
-    }
+    options_.once ? run_once() : run_until_idle();
+    if (!is_outdated_) return false;
+    log::info("{}", cluster_.has_stale_types() ? "the manager's node types have changed"
+                                               : "making way for a client");
     poller_.cancel();
-    executor_.settle_launches();
+    reconciler_.release();
     return true;
   }
 
  private:
   bool begin() {
-    if (cluster_.can().desired_state) executor_.launcher().prepare(true);  // It may refuse us.
+    if (cluster_.can().desired_state) prepare_provider(cluster_, true);  // It may refuse us.
     cluster_.list();
-    autoscaler_.emplace(cluster_, running_head(cluster_));
-    seat_ = autoscaler_->take_seat([this] { executor_.wake(); });
+    const Node head = running_head(cluster_);
+    if (!memory_.life) memory_.life = tag_of(head, tag::life);
+    if (*memory_.life != tag_of(head, tag::life)) {
+      log::info("stopping, since the cluster has been made anew");
+      return false;
+    }
+    autoscaler_.emplace(cluster_, head);
+    seat_ = autoscaler_->take_seat([this] { reconciler_.wake(); });
     orders_ = autoscaler_->exchange({});
     if (!memory_.first_orders) memory_.first_orders = orders_.token;
     if (orders_.stop && orders_.token != *memory_.first_orders) {
       log::info("stopping, since `down` has been run");
       return false;
     }
-    executor_.plan();
-    pool_.emplace(cluster_, executor_, orders_.floors,
-                    [this](const std::string& message) { report_.add_failure(message); });
+    reconciler_.propose();
+    pool_.emplace(cluster_, reconciler_.nodes(), goal_, orders_.floors);
     report_.source = kind_ == SourceKind::ray    ? "ray"
                      : kind_ == SourceKind::none ? "none"
                                                  : "command";
@@ -122,35 +138,33 @@ class Loop {
   void run_once() {
     shrink();
     grow();
-    while (!executor_.round()) {
-      executor_.pause(listing_interval);
-      pool_->tend(false);
+    while (!is_outdated_ && !round()) {
+      reconciler_.pause(listing_interval);
       shrink(false);
     }
-    pool_->tend(false);
-    finish_work();
+    if (is_outdated_) return;
+    reconciler_.release();
     review();
-    check_orders(report_.to_json());
-    if (report_.failures.empty()) return;
+    if (!check_orders(report_.to_json()) || report_.failures.empty()) return;
     throw Error("the round did not go cleanly: " + report_.failures.back().second);
   }
 
   void run_until_idle() {
     poller_.spawn([this] { poll_load(); });
-    for (int failures = 0;;) {
+    for (int failures = 0; !is_outdated_;) {
       if (!poller_.running()) poller_.join();
       if (!seat_->lost().empty()) throw Error("lost the head: " + seat_->lost());
       const bool is_sound = attempt([&] { step(); });
+      if (is_outdated_) return;
       failures = is_sound ? 0 : failures + 1;
-      if (executor_.has_lost_lock()) throw Error("lost the lock on the head");
-      if (!is_sound && !executor_.is_busy()) executor_.unlock();
+      if (!is_sound && !reconciler_.is_busy()) attempt([&] { reconciler_.release(); });
       if (!spec_.on_head && !cluster_.can().desired_state) running_head(cluster_);
 
       bool is_down = false;
       attempt([&] { is_down = stop_if_idle(); });
       if (is_down) return;
       attempt([&] { check_orders(report_.to_json()); });
-      executor_.pause(is_sound ? listing_interval : back_off(failures, 2s, 30s));
+      reconciler_.pause(is_sound ? listing_interval : back_off(failures, 2s, 30s));
     }
   }
 
@@ -158,6 +172,8 @@ class Loop {
     try {
       work();
       return true;
+    } catch (const Refused&) {
+      throw;  // Only a new beginning can tell whether the cluster is still ours.
     } catch (const Error& error) {
       log::warning("{}", error.describe());
       report_.add_failure(error.what());
@@ -166,39 +182,38 @@ class Loop {
   }
 
   void step() {
-    if (cluster_.has_stale_types()) throw Executor::Yielded{};
-    attempt([&] { refresh(); });
-    pool_->tend(true);
+    is_outdated_ = cluster_.has_stale_types();
+    if (is_outdated_) return;
+    reconciler_.refresh();
+    if (spec_.sync_continuously && !reconciler_.is_busy()) {
+      attempt([&] { goal_.digests = mount_digests(spec_); });
+    }
     attempt([&] { shrink(); });
     grow();
-    if (executor_.round()) finish_work();
+    if (!is_outdated_ && round()) reconciler_.release();
     review();
-    // Now, so that the first launch does not wait for it.
-    executor_.launcher().prepare(true);
   }
 
-  void finish_work() {
-    for (const auto& problem : executor_.take_problems()) report_.add_failure(problem);
-    executor_.leave_notes();
-    executor_.unlock();
+  /// True if nothing is under way and nothing more can be done.
+  bool round() {
+    reconciler_.aim(goal_);
+    const Reconciler::Step step = reconciler_.round();
+    if (step == Reconciler::Step::yielded) outdate();
+    return step == Reconciler::Step::settled;
   }
 
-  void check_orders(const Json& report) {
-    if (autoscaler_->exchange(report).token != orders_.token) throw Executor::Yielded{};
+  /// False if a client has given new ones.
+  bool check_orders(const Json& report) {
+    if (autoscaler_->exchange(report).token != orders_.token) outdate();
+    return !is_outdated_;
   }
 
-  /// Looks again at what only the nodes and the mounts can tell, such as a reboot.
-  void refresh() {
-    if (executor_.is_busy()) return;
-    const bool is_due = Clock::now() - probed_at_ > probe_interval;
-    if (is_due) probed_at_ = Clock::now();
-    for (auto& [instance, known] : executor_.observer().all()) {
-      const bool has_news = spec_.sync_continuously && !spec_.cluster_synced_files.empty();
-      const bool has_failed = known.probe && !known.probe->error.empty();
-      if (is_head(known.node) ? has_news || has_failed : is_due) known.probe.reset();
-    }
-    if (spec_.sync_continuously) executor_.goal().digests = mount_digests(spec_);
+  void outdate() {
+    is_outdated_ = true;
+    reconciler_.wake();
   }
+
+  WorkerPool::View survey() { return pool_->view(load_, reconciler_.resting()); }
 
   void read_load() {
     const Semaphore::Slot turn(asking_);
@@ -212,7 +227,8 @@ class Loop {
       report_.add_failure(problem);
     }
     if (problem.empty() && !report_.unreadable.empty()) log::info("demand can be read again");
-    executor_.goal().knows_load = problem.empty();
+    goal_.knows_load = problem.empty();
+    reconciler_.aim(goal_);
     report_.unreadable = problem;
   }
 
@@ -224,13 +240,13 @@ class Loop {
                 : kind_ == SourceKind::ray ? ray_interval
                                            : command_interval);
       read_load();
-      if (const auto before = intent_; review() != before) executor_.wake();
+      if (const auto before = intent_; review() != before) reconciler_.wake();
     }
   }
 
   /// Decides without acting, and returns what would be done, to tell when that changes.
   std::string review() {
-    const WorkerPool::View view = pool_->view(load_);
+    const WorkerPool::View view = survey();
     const Decision decision = decide(view.situation, load_);
     const auto tell = [](const Demands& before, const Demands& now, const char* why) {
       if (!now.empty() && (before.empty() || before.front().resources != now.front().resources)) {
@@ -240,7 +256,7 @@ class Loop {
     tell(report_.infeasible, decision.infeasible, "no node type can ever hold this");
     tell(report_.held_back, decision.held_back, "the types that fit are full or resting");
     report_.take_in(view.situation, load_, decision);
-    report_.resting = pool_->resting();
+    report_.resting = reconciler_.resting();
     note_work(view.situation);
 
     intent_ = fmt::format("{} {} {} {} {}", decision.idle.size(), view.casualties.size(),
@@ -253,8 +269,8 @@ class Loop {
 
   void grow() {
     // Until a launch has been answered, its nodes are in no count.
-    if (executor_.is_launching()) return;
-    WorkerPool::View view = pool_->view(load_);
+    if (reconciler_.is_launching()) return;
+    WorkerPool::View view = survey();
     std::map<std::string, Goal::Count> counts;
     for (const auto& [type, offer] : view.situation.offers) {
       counts[type] = {offer.least, {}, "`scale` asked for it"};
@@ -262,31 +278,33 @@ class Loop {
     for (const auto& [type, launch] : decide(view.situation, load_).launches) {
       const int least = view.live[type] + launch.count;
       counts[type] = {least, {}, launch.reason};
-      const Goal::Count& before = executor_.goal().counts[type];
+      const Goal::Count& before = goal_.counts[type];
       if (before.least == least && before.reason == launch.reason) continue;
       log::info("adding {} of type {}: {}", counted(launch.count, "worker"), type, launch.reason);
     }
-    executor_.goal().counts = std::move(counts);
+    goal_.counts = std::move(counts);
   }
 
   void shrink(bool idle_too = true) {
+    pool_->forget_departed();
     WorkerPool::View view;
     std::vector<std::size_t> idle;
     const auto look = [&] {
-      view = pool_->view(load_);
+      view = survey();
       if (idle_too) idle = decide(view.situation, load_).idle;
-      return executor_.goal().knows_load && !(view.casualties.empty() && idle.empty());
+      return goal_.knows_load && !(view.casualties.empty() && idle.empty());
     };
     if (!look()) return;
     // A client may be restarting the nodes or raising a floor, so only what we see after it counts.
-    executor_.lock();
-    executor_.plan();
+    if (!reconciler_.hold()) return outdate();
+    reconciler_.propose();
     read_load();
     if (!look()) return;
     for (const auto& [unit, reason] : view.casualties) {
       pool_->give_up(view.members[unit], reason, true);
     }
     drain(view, idle);
+    reconciler_.aim(goal_);
   }
 
   void drain(const WorkerPool::View& view, const std::vector<std::size_t>& idle) {
@@ -328,7 +346,7 @@ class Loop {
   void note_work(const Situation& situation) {
     if (!spec_.autoscaler.idle_down_minutes) return;
     work_ = !report_.unreadable.empty() ? "demand cannot be read"
-            : executor_.is_busy()       ? "nodes are being changed"
+            : reconciler_.is_busy()     ? "nodes are being changed"
             : kind_ == SourceKind::none ? ""
                                         : find_work(situation, load_);
     if (!work_.empty()) used_at_ = Clock::now();
@@ -356,7 +374,7 @@ class Loop {
     if (!use.empty() || left > 0) return false;
 
     log::info("taking the cluster down: it has had no work and no user for {:g} minutes", *minutes);
-    executor_.unlock();
+    reconciler_.release();
     // If this fails, as when a client has the cluster, the wait begins anew.
     used_at_ = Clock::now();
     const Semaphore::Slot turn(asking_);
@@ -378,8 +396,9 @@ class Loop {
   std::string intent_;
   std::string work_;
   Clock::time_point used_at_ = Clock::now();
-  Clock::time_point probed_at_ = Clock::now();
-  Executor executor_;
+  bool is_outdated_ = false;  ///< The file or the orders may have changed.
+  Goal goal_;
+  Reconciler reconciler_;
   std::unique_ptr<HeadLock> seat_;
   std::optional<WorkerPool> pool_;
   Tasks poller_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/log.hpp"
-
 namespace clusterhost::scale {
 namespace {
 
@@ -12,10 +10,10 @@ constexpr auto settling_time = 5s;
 constexpr auto time_to_join_ray = 30s;
 constexpr int most_setup_tries = 3;
 
-bool is_present(const Observer::Known& known) {
-  const Node& node = known.node;
-  return !known.removed && (known.started || !is_off(node)) && node.state != State::terminating &&
-         node.state != State::failed;
+bool is_present(const NodeState& host) {
+  const Node& node = host.node;
+  return host.phase != Phase::leaving && (host.phase == Phase::starting || !is_off(node)) &&
+         node.state != State::terminating && node.state != State::failed;
 }
 
 Offer offer_of(Cluster& cluster, const std::string& name) {
@@ -40,23 +38,23 @@ Offer offer_of(Cluster& cluster, const std::string& name) {
 
 }  // namespace
 
-WorkerPool::WorkerPool(Cluster& cluster, Executor& executor, const std::map<std::string, int>& floors,
-               std::function<void(const std::string&)> on_failure)
+WorkerPool::WorkerPool(Cluster& cluster, const NodeStates& nodes, Goal& goal,
+                       const std::map<std::string, int>& floors)
     : cluster_(cluster),
-      executor_(executor),
-      on_failure_(std::move(on_failure)),
+      nodes_(nodes),
+      goal_(goal),
       source_(source_kind(cluster.spec(), cluster.can().desired_state)) {
   for (const auto& [name, type] : cluster.spec().node_types) {
     Offer& offer = offers_[name] = offer_of(cluster, name);
     if (floors.contains(name)) offer.least = std::clamp(floors.at(name), offer.least, offer.most);
   }
-  for (const auto& [instance, known] : executor.observer().all()) track(known);
+  for (const auto& [instance, host] : nodes) track(host.node);
   has_looked_ = true;
 }
 
-WorkerPool::Track& WorkerPool::track(const Known& known) {
-  const auto [entry, added] = tracks_.try_emplace(instance_of(known.node));
-  const std::string& status = tag_of(known.node, tag::status);
+WorkerPool::Track& WorkerPool::track(const Node& node) {
+  const auto [entry, added] = tracks_.try_emplace(instance_of(node));
+  const std::string& status = tag_of(node, tag::status);
   if (added) {
     entry->second.is_new =
         has_looked_ || status == status::uninitialized || status == status::waiting_for_ssh;
@@ -64,16 +62,18 @@ WorkerPool::Track& WorkerPool::track(const Known& known) {
   return entry->second;
 }
 
-WorkerPool::View WorkerPool::view(const Load& load) {
+WorkerPool::View WorkerPool::view(const Load& load,
+                                  const std::map<std::string, std::string>& resting) {
   const ClusterSpec& spec = cluster_.spec();
   const Matching matching(load, cluster_.nodes());
-  std::map<std::string, std::vector<const Known*>> groups;
-  for (const auto& [instance, known] : executor_.observer().all()) {
-    const Node& node = known.node;
-    if (!is_present(known) || track(known).unwanted || !offers_.contains(type_of(node))) {
+  std::map<std::string, std::vector<const NodeState*>> groups;
+  for (const auto& [instance, host] : nodes_) {
+    const Node& node = host.node;
+    if (!is_present(host) || goal_.unwanted.contains(instance) ||
+        !offers_.contains(type_of(node))) {
       continue;
     }
-    groups[node.group.empty() || is_head(node) ? instance : node.group].push_back(&known);
+    groups[node.group.empty() || is_head(node) ? instance : node.group].push_back(&host);
     if (const RayNode* in_ray = matching.ray_node(node); in_ray && in_ray->alive)
       learn(node, *in_ray);
   }
@@ -86,7 +86,7 @@ WorkerPool::View WorkerPool::view(const Load& load) {
     view.members.emplace_back();
     std::string flaw;
     bool is_unreachable = false;
-    for (const Known* host : hosts) {
+    for (const NodeState* host : hosts) {
       add_host(view, index, *host, matching);
       if (auto found = fault(*host, matching); !found.empty()) flaw = std::move(found);
       is_unreachable = is_unreachable || host->node.state == State::unreachable;
@@ -98,12 +98,13 @@ WorkerPool::View WorkerPool::view(const Load& load) {
       view.casualties.push_back({index, flaw});
   }
   view.situation.offers = offers_;
-  for (const auto& [type, why] : resting()) view.situation.offers.at(type).resting = true;
+  for (const auto& [type, why] : resting) view.situation.offers.at(type).resting = true;
   return view;
 }
 
-void WorkerPool::add_host(View& view, std::size_t index, const Known& known, const Matching& matching) {
-  const Node& node = known.node;
+void WorkerPool::add_host(View& view, std::size_t index, const NodeState& host,
+                          const Matching& matching) {
+  const Node& node = host.node;
   const std::string& type = type_of(node);
   const Offer& offer = offers_.at(type);
   const RayNode* in_ray = matching.ray_node(node);
@@ -111,19 +112,16 @@ void WorkerPool::add_host(View& view, std::size_t index, const Known& known, con
       source_ == SourceKind::ray &&
       (cluster_.can().self_setup || is_head(node) || starts_ray(recipe_of(cluster_.spec(), node)));
   const bool serves = (in_ray && in_ray->alive) || (!joins_ray && is_ready(node));
-  Track& state = track(known);
-  if (serves && !is_head(node)) health_[type].has_worked = true;
-  if (serves && std::exchange(state.is_new, false)) {
-    state.joined_at = Clock::now();
-    health_[type].refusals = health_[type].bad_setups = 0;
-  }
+  Track& state = track(node);
+  if (serves && !is_head(node)) goal_.serving.insert(instance_of(node));
+  if (serves && std::exchange(state.is_new, false)) state.joined_at = Clock::now();
 
   Unit& unit = view.situation.units[index];
   view.members[index].push_back(node);
   // A failed login or copy does not end the work that a node has.
-  state.has_served = state.has_served || serves;
   const bool is_watched =
-      in_ray ? in_ray->alive : source_ == SourceKind::command && state.has_served;
+      in_ray ? in_ray->alive
+             : source_ == SourceKind::command && goal_.serving.contains(instance_of(node));
   const auto reported_idle = matching.idle_seconds(node);
   unit.working = unit.working || (is_watched && !is_head(node) && !reported_idle);
   const auto idle = serves ? reported_idle : std::nullopt;
@@ -142,26 +140,28 @@ void WorkerPool::add_host(View& view, std::size_t index, const Known& known, con
     if (works) unit.hosts.push_back({written, idle ? written : Resources(), offer.labels});
   } else if (serves) {
     unit.hosts.push_back({declared, idle || is_settling ? declared : Resources(), offer.labels});
-  } else if (!known.failure && state.failures == 0 && node.state != State::unreachable) {
+  } else if (host.trouble.failures == 0 && node.state != State::unreachable) {
     unit.booting = true;
     unit.hosts.push_back({declared, declared, offer.labels});
   }
 }
 
 /// Why the node will never take work, if so. That SSH fails is no proof, unless it never worked.
-std::string WorkerPool::fault(const Known& known, const Matching& matching) {
-  const Node& node = known.node;
-  Track& state = track(known);
+std::string WorkerPool::fault(const NodeState& host, const Matching& matching) {
+  const Node& node = host.node;
+  Track& state = track(node);
   const RayNode* in_ray = matching.ray_node(node);
   const bool is_alive = in_ray && in_ray->alive;
-  if (known.failure && !is_alive && (state.is_new || state.setup_failures >= most_setup_tries)) {
-    return std::string("its setup failed: ") + known.failure->what();
+  const bool has_failed = host.phase == Phase::failed;
+  if (has_failed && !is_alive &&
+      (state.is_new || host.trouble.setup_failures >= most_setup_tries)) {
+    return std::string("its setup failed: ") + host.trouble.last.value().what();
   }
   // A manager mends its own nodes, and a node that is being set up has no Ray yet.
   const bool should_be_alive = source_ == SourceKind::ray &&
                                starts_ray(recipe_of(cluster_.spec(), node)) &&
-                               (is_ready(node) || known.failure) && !known.updating;
-  if (is_alive || !should_be_alive || !executor_.goal().knows_load) {
+                               (is_ready(node) || has_failed) && host.phase != Phase::updating;
+  if (is_alive || !should_be_alive || !goal_.knows_load) {
     state.missed_since.reset();
     return {};
   }
@@ -187,106 +187,20 @@ void WorkerPool::learn(const Node& node, const RayNode& ray_node) {
   }
 }
 
-void WorkerPool::tend(bool retry) {
-  auto& all = executor_.observer().all();
+void WorkerPool::forget_departed() {
   std::erase_if(tracks_, [&](const auto& entry) {
-    const auto known = all.find(entry.first);
-    return known == all.end() ||
-           (!known->second.failure && !known->second.started && is_off(known->second.node));
+    const auto host = nodes_.find(entry.first);
+    const bool has_left = host == nodes_.end() || host->second.phase == Phase::leaving ||
+                          (host->second.phase != Phase::starting && is_off(host->second.node));
+    if (has_left) goal_.unwanted.erase(entry.first);
+    if (has_left) goal_.serving.erase(entry.first);
+    return has_left;
   });
-  for (auto& [instance, known] : all) tend_node(known, retry);
-
-  for (const auto& [type, offer] : offers_) {
-    Launcher::Standing& standing = executor_.launcher().standing(type);
-    Health& health = health_[type];
-    if (standing.error && !health.rests_until) {
-      rest(type, Error(*standing.error), back_off(++health.refusals, 10s, 5min));
-    }
-    if (retry && health.rests_until && Clock::now() >= *health.rests_until) {
-      health.rests_until.reset();
-      standing = {};
-    }
-  }
-  publish();
-}
-
-void WorkerPool::tend_node(Known& known, bool retry) {
-  Track& state = track(known);
-  // From here on its loss is no fault of the launch, and nothing may withdraw it.
-  if (known.updated || (cluster_.can().self_setup && is_ready(known.node))) {
-    known.launched = known.started = false;
-  }
-  if (!known.failure && !known.removal_refused) {
-    const bool is_sound = cluster_.can().self_setup || (known.probe && known.probe->error.empty());
-    if (is_ready(known.node) && is_sound && !known.updating) {
-      state.failures = state.setup_failures = 0;
-    }
-    return;
-  }
-  if (!state.retry_at) {
-    state.retry_at = Clock::now() + back_off(++state.failures, 10s, 5min);
-    if (!known.failure) return;
-    state.setup_failures += !known.out_of_reach;
-    on_failure_(label_of(known.node) + ": " + known.failure->what());
-    if (is_off(known.node) && offers_.contains(type_of(known.node))) {
-      rest(type_of(known.node), *known.failure,
-           std::chrono::ceil<Duration>(*state.retry_at - Clock::now()));
-    }
-  } else if (retry && Clock::now() >= *state.retry_at) {
-    state.retry_at.reset();
-    known.failure.reset();
-    known.removal_refused = known.updated = false;
-  }
 }
 
 void WorkerPool::give_up(const std::vector<Node>& hosts, const std::string& reason, bool at_fault) {
-  bool was_new = false;
   for (const auto& node : hosts) {
-    Track& state = tracks_[instance_of(node)];
-    state.unwanted = {reason, at_fault};
-    was_new = was_new || state.is_new;
-  }
-  publish();
-  const std::string& type = type_of(hosts.front());
-  Health& health = health_[type];
-  // Nodes that fail together count once.
-  if (!at_fault || !was_new || health.rests_until) return;
-  const bool is_hopeless = ++health.bad_setups >= most_setup_tries && !health.has_worked;
-  rest(type, Error("a new node was removed, since " + reason),
-       is_hopeless ? std::nullopt : std::optional(back_off(health.bad_setups * 2, 1s, 30min)));
-}
-
-void WorkerPool::rest(const std::string& type, const Error& why, std::optional<Duration> delay) {
-  executor_.launcher().standing(type).error = why;
-  health_[type].rests_until = delay ? Clock::now() + *delay : Clock::time_point::max();
-  const std::string message = fmt::format(
-      "launching no {} workers {}: {}", type,
-      delay ? fmt::format("for {:.0f} s", delay->count() / 1000.0) : "until the next `up`",
-      why.what());
-  log::warning("{}", message);
-  on_failure_(message);
-}
-
-std::map<std::string, std::string> WorkerPool::resting() {
-  std::map<std::string, std::string> types;
-  for (const auto& [type, offer] : offers_) {
-    const Launcher::Standing& standing = executor_.launcher().standing(type);
-    if (standing.error) {
-      types[type] = standing.error->what();
-    } else if (Clock::now() < standing.rests_until) {
-      types[type] = "its last launch was refused";
-    }
-  }
-  return types;
-}
-
-// By id, which a static host keeps when it is claimed again; so only while this instance lasts.
-void WorkerPool::publish() {
-  auto& unwanted = executor_.goal().unwanted;
-  unwanted.clear();
-  for (const auto& [instance, known] : executor_.observer().all()) {
-    const auto& dismissal = track(known).unwanted;
-    if (dismissal && !known.removed) unwanted[known.node.id] = *dismissal;
+    goal_.unwanted[instance_of(node)] = {reason, at_fault, at_fault && track(node).is_new};
   }
 }
 

@@ -109,7 +109,7 @@ available_node_types: {a: {max_workers: 1}})");
   for (const bool at_fault : {false, true}) {
     const Goal goal{.spec = file.spec,
                     .can = {.stop = true, .keep_stopped = true},
-                    .unwanted = {{"worker", {"why", at_fault}}},
+                    .unwanted = {{"worker ", {"why", at_fault}}},
                     .workers_only = true};
     CHECK(make_plan(goal, {node("head"), node("worker")}).actions.at(0).keeps_disk == !at_fault);
   }

@@ -1,0 +1,105 @@
+#include "fleet/owner.hpp"
+
+#include <algorithm>
+
+#include "config/settings.hpp"
+#include "support/digest.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+/// Names that come out alike are told apart by a hash.
+std::string as_tag_value(const std::string& name) {
+  std::string plain;
+  for (const unsigned char c : name.substr(0, 48)) {
+    plain += std::isalnum(c) || c == '_' ? static_cast<char>(std::tolower(c)) : '-';
+  }
+  return plain == name ? name : plain + "-" + sha256(name).substr(0, 8);
+}
+
+fs::path head_record(const Cluster& cluster, const Node& head) {
+  return state_dir() / "heads" / slug(cluster.spec().name + " " + instance_of(head));
+}
+
+/// Of a head without a life, all that was recorded is a launch under the cluster's name.
+bool is_recorded(const Cluster& cluster, const Node& head) {
+  if (fs::exists(head_record(cluster, head))) return true;
+  if (!tag_of(head, tag::life).empty()) return false;
+  const auto readable = [](const std::string& name) { return name.substr(0, name.rfind('-')); };
+  const std::string prefix = readable(slug(cluster.spec().name + " {"));
+  std::error_code none;
+  return std::ranges::any_of(
+      fs::directory_iterator(state_dir() / "clusters", none), [&](const fs::path& dir) {
+        return dir != cluster.local_dir() && dir.filename().string().starts_with(prefix) &&
+               fs::exists(dir / "launches");
+      });
+}
+
+bool mentions(const Json& section, const NodeId& id) {
+  if (!section.is_structured()) return section == id;
+  return std::any_of(section.begin(), section.end(),
+                     [&](const Json& part) { return mentions(part, id); });
+}
+
+bool refuses_our_key(Cluster& cluster, const Node& head) {
+  try {
+    cluster.reach(head);
+    return false;
+  } catch (const ConnectionError& error) {
+    return error.cause() == ConnectionError::Cause::login;
+  }
+}
+
+void record(const Cluster& cluster, const Node& head) {
+  try {
+    const fs::path file = head_record(cluster, head);
+    if (!fs::exists(file)) write_file(file, "");
+  } catch (const std::exception& error) {
+    log::debug("cannot note the head: {}", error.what());  // A full disk must not stop `down`.
+  }
+}
+
+}  // namespace
+
+const std::string& own_name() {
+  static const std::string name = [] {
+    try {
+      if (const std::string set = read_settings().owner; !set.empty()) return as_tag_value(set);
+    } catch (const Error& error) {
+      log::warning("{}\nso the owner is taken to be {}", error.what(), user_name());
+    }
+    return as_tag_value(user_name());
+  }();
+  return name;
+}
+
+std::string why_not_ours(Cluster& cluster, const std::string& owner) {
+  for (const Node& head : std::vector(cluster.nodes())) {
+    const bool is_silent = head.state == State::unreachable && cluster.can().reuses_machines;
+    if (!is_head(head) || (head.state != State::running && !is_silent)) continue;
+    // A static host keeps its tags to itself unless it lets us in. Its workers have its owner.
+    std::string theirs = tag_of(head, tag::owner);
+    for (const Node& node : cluster.nodes()) {
+      if (is_silent && theirs.empty()) theirs = tag_of(node, tag::owner);
+    }
+    const bool differs = !theirs.empty() && theirs != owner;
+    const auto because = [&](const char* reason) {
+      return fmt::format("the cluster {} belongs to {}: its head {} {}", cluster.spec().name,
+                         theirs.empty() ? "somebody else" : theirs, head.id, reason);
+    };
+    if (differs && refuses_our_key(cluster, head)) return because("refuses your key");
+    if (!cluster.can().reuses_machines || is_silent) continue;
+    // A file may swap the roles of its own hosts, but not make a worker of another's head.
+    const bool is_named =
+        head.outdated.empty() || (!differs && mentions(cluster.spec().provider, head.id));
+    if (is_named) {
+      record(cluster, head);
+    } else if (!is_recorded(cluster, head)) {
+      return because("is not this file's, and was not brought up from this computer");
+    }
+  }
+  return {};
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,51 @@
+#include "ops/down.hpp"
+
+#include "scale/control.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::ops {
+
+Outcome down(Cluster& cluster, const Down& request) {
+  const bool purges = request.goal.purge && !request.workers_only;
+  const auto ask = [&](const std::vector<Action>& actions) {
+    request.show(actions);
+    if (request.is_approved) return;
+    request.confirm(purges ? "Go ahead, and remove what was made for the cluster?" : "Go ahead?");
+  };
+  const auto stop_autoscaler = [&] {
+    scale::stop_autoscaler(cluster, cluster.head().value(), !request.workers_only);
+    return true;
+  };
+  Reconciler reconciler(cluster,
+                        {.spec = cluster.spec(),
+                         .can = cluster.can(),
+                         .workers_only = request.workers_only,
+                         .down = request.goal},
+                        {.purpose = "down",
+                         .lock_patience = request.lock_patience,
+                         .authority = {.takes_over = request.takes_over, .confirm = ask},
+                         .on_locked = stop_autoscaler});
+  const Plan plan = reconciler.propose();
+  if (const auto head = cluster.head();
+      head && !request.life.empty() && tag_of(*head, tag::life) != request.life) {
+    throw Refused("the cluster has been made anew meanwhile, so it is left alone");
+  }
+  if (request.is_approved || !plan.actions.empty() || purges ||
+      !cluster.inventory().unanswered().empty()) {
+    ask(plan.actions);
+    reconciler.approve(plan);
+  } else if (scale::is_autoscaler_active(cluster)) {
+    request.confirm("There is no node to remove. Stop the autoscaler?");
+    reconciler.approve(plan);
+  }
+
+  Outcome outcome = reconciler.converge();
+  if (!outcome.stopped.empty()) {
+    log::warning("left stopped: {}\ntheir disks still cost money; `down --purge` terminates them",
+                 join(outcome.stopped, ", "));
+  }
+  outcome.require();
+  return outcome;
+}
+
+}  // namespace clusterhost::ops

@@ -1,0 +1,196 @@
+#include "ops/up.hpp"
+
+#include "scale/control.hpp"
+#include "scale/source.hpp"
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
+
+namespace clusterhost::ops {
+namespace {
+
+Reconciler::Options options_of(Cluster& cluster, const Up& request, const char* purpose,
+                               std::function<bool()> on_locked) {
+  const auto confirm = [&request](const std::vector<Action>& actions) {
+    request.confirm_plan("The cluster has changed, and now also needs:", actions, {});
+  };
+  return {.purpose = purpose,
+          .lock_patience = request.lock_patience,
+          .head_only = !request.waits,
+          .shell = request.shell,
+          .authority = {.takes_over = request.takes_over, .confirm = confirm},
+          .on_locked = std::move(on_locked),
+          .idle_seconds = [&cluster] { return scale::idle_seconds(cluster); }};
+}
+
+/// Asks about the plan. False if there is nothing to do.
+bool agree(Cluster& cluster, const Up& request, Reconciler& reconciler, const Plan& plan) {
+  if (!plan.actions.empty()) {
+    request.confirm_plan(fmt::format("Plan for the cluster {}:", cluster.spec().name), plan.actions,
+                         reconciler.preview(plan));
+  }
+  reconciler.approve(plan);
+  return !plan.actions.empty();
+}
+
+Outcome carry_out(Reconciler& reconciler) {
+  try {
+    return reconciler.converge();
+  } catch (const Cancelled&) {
+    log::clear_progress();
+    Strings ids;
+    for (const auto& [instance, state] : reconciler.nodes()) {
+      if (state.phase != Phase::leaving && !is_off(state.node)) ids.push_back(state.node.id);
+    }
+    log::warning(
+        "stopping the commands in progress. Left running: {}\n"
+        "`up` resumes, and `down` removes the cluster",
+        ids.empty() ? "whatever was being launched" : abbreviate(join(ids, ", "), 300));
+    throw;
+  }
+}
+
+/// The nodes' records name the mounts as they were when the plan was made.
+void warn_of_edits(const Goal& goal) {
+  try {
+    for (const auto& [target, digest] : mount_digests(goal.spec)) {
+      if (digest == goal.digests.at(target)) continue;
+      log::warning(
+          "the source of the mount {} changed during `up`, so the nodes may differ\n"
+          "run `up` again",
+          target);
+    }
+  } catch (const Error& error) {
+    log::warning("{}", error.describe());
+  }
+}
+
+scale::Deployment deployment_of(const Up& request, bool is_approved) {
+  return {.wanted = request.wants_autoscaler,
+          .login_shells = request.shell.login,
+          .digests = request.goal.digests,
+          .confirm = is_approved ? [](const std::string&) {} : request.confirm};
+}
+
+/// Some failed workers must not leave all the others without their autoscaler. False if they do.
+bool deploy_despite(const Outcome& outcome, Cluster& cluster, Reconciler& reconciler,
+                    const scale::Deployment& deployment) {
+  try {
+    if (outcome.head_is_ready) scale::deploy_autoscaler(cluster, reconciler, deployment);
+    return outcome.head_is_ready;
+  } catch (const Error& error) {
+    log::write(log::Level::error, error.describe());
+    return false;
+  }
+}
+
+void require_room(Cluster& cluster, const std::map<std::string, int>& counts) {
+  std::set<std::string> others;
+  for (const auto& node : cluster.nodes()) {
+    if (is_worker(node) && is_live(node) && !counts.contains(type_of(node))) {
+      others.insert(unit_of(node));
+    }
+  }
+  auto total = std::ssize(others);
+  for (const auto& [type, count] : counts) total += count;
+  if (const int most = cluster.spec().max_workers; total > most) {
+    throw UsageError(fmt::format("that would make {} workers, and max_workers is {}", total, most));
+  }
+}
+
+}  // namespace
+
+Plan plan(Cluster& cluster, const Up& request) {
+  Reconciler reconciler(cluster, request.goal, options_of(cluster, request, "plan", {}));
+  Plan plan = reconciler.propose();
+  for (const auto& warning : reconciler.preview(plan)) log::warning("{}", warning);
+  for (const auto& node : cluster.nodes()) {
+    if (node.state == State::unreachable)
+      log::warning("{} is unreachable: {}", label_of(node), node.reason);
+  }
+  return plan;
+}
+
+Result up(Cluster& cluster, const Up& request) {
+  bool is_suspended = false;
+  Reconciler reconciler(cluster, request.goal, options_of(cluster, request, "up", [&] {
+                          is_suspended = scale::suspend_autoscaler(cluster) || is_suspended;
+                          return true;
+                        }));
+  const OnExit at_end([&] {
+    if (is_suspended) log::warning("the autoscaler stays stopped until an `up` finishes");
+  });
+  const bool changed = agree(cluster, request, reconciler, reconciler.propose());
+  const scale::Deployment deployment = deployment_of(request, changed);
+  if (const Outcome outcome = carry_out(reconciler); outcome.error) {
+    is_suspended = is_suspended && !deploy_despite(outcome, cluster, reconciler, deployment);
+    outcome.require();
+  }
+  if (changed) warn_of_edits(request.goal);
+  if (changed && !request.waits) {
+    reconciler.hold();
+    const std::string finisher = scale::appoint_finisher(cluster);
+    is_suspended = false;
+    return {.changed = true, .finisher = finisher};
+  }
+  // A host that was added as a spare needs no action, but has to trust the head.
+  if (const auto head = reconciler.head_probe();
+      !changed && request.is_attended && head && !head->cluster_key.empty()) {
+    cluster.provider().authorize(head->cluster_key);
+  }
+  const bool deployed = scale::deploy_autoscaler(cluster, reconciler, deployment);
+  is_suspended = false;
+  return {changed || deployed};
+}
+
+void finish(Cluster& cluster, Up request, const std::string& finisher) {
+  request.goal.workers_only = true;
+  Reconciler::Options options =
+      options_of(cluster, request, "up", [&] { return scale::is_finisher(cluster, finisher); });
+  options.yields = options.launches.is_prepared = true;
+  options.lock_patience = 24h;
+  scale::Deployment deployment = deployment_of(request, true);
+  deployment.keeps_floors = true;
+  do {
+    Reconciler reconciler(cluster, request.goal, options);
+    agree(cluster, request, reconciler, reconciler.propose());
+    const Outcome outcome = carry_out(reconciler);
+    if (outcome.kind == Outcome::Kind::yielded) {
+      log::info("making way for another client");
+      continue;
+    }
+    if (outcome.error) deploy_despite(outcome, cluster, reconciler, deployment);
+    outcome.require();
+    if (!reconciler.hold()) break;
+    scale::deploy_autoscaler(cluster, reconciler, deployment);
+    return log::info("the cluster {} is ready", cluster.spec().name);
+  } while (!finisher.empty() && scale::is_finisher(cluster, finisher));
+  log::info("another client has taken over");
+}
+
+Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>& counts) {
+  Goal& goal = request.goal;
+  goal.workers_only = true;
+  for (const auto& [type, count] : counts) {
+    goal.counts[type] = {count, count, fmt::format("you asked for {}={}", type, count)};
+    goal.only_types.insert(type);
+  }
+  Reconciler reconciler(cluster, goal, options_of(cluster, request, "scale", [&] {
+                          scale::set_floors(cluster, counts);
+                          return true;
+                        }));
+  const Plan plan = reconciler.propose();
+  require_room(cluster, counts);
+  if (!cluster.head()) throw Error("the cluster has no head", "start it with `clusterhost up`");
+  scale::require_same_fleet(cluster);
+
+  Result result{agree(cluster, request, reconciler, plan)};
+  carry_out(reconciler).require();
+  if (!result.changed && scale::has_had_autoscaler(cluster)) reconciler.hold();
+  for (const auto& [instance, state] : reconciler.nodes()) {
+    const bool is_wanted = is_live(state.node) || state.node.state == State::failed;
+    result.unready += is_wanted && !is_ready(state.node);
+  }
+  return result;
+}
+
+}  // namespace clusterhost::ops

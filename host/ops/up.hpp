@@ -1,0 +1,42 @@
+// `plan`, `up` and `scale`.
+#pragma once
+
+#include "plan/plan.hpp"
+#include "reconcile/update.hpp"
+
+namespace clusterhost::ops {
+
+struct Up {
+  Goal goal;
+  Duration lock_patience = 5s;
+  ShellOptions shell;
+  bool takes_over = false;
+  bool wants_autoscaler = true;
+  bool waits = true;         ///< Otherwise it returns when the head is ready.
+  bool is_attended = false;  ///< The user has agreed beforehand, or is there to be asked.
+
+  // These throw to refuse.
+  std::function<void(const std::string& heading, const std::vector<Action>&,
+                     const Strings& warnings)>
+      confirm_plan;
+  std::function<void(const std::string& question)> confirm;
+};
+
+struct Result {
+  bool changed = false;
+  std::size_t unready = 0;  ///< Nodes that were none of the request's business.
+  /// There is work left, for `finish` under this name.
+  std::optional<std::string> finisher;
+};
+
+/// Changes nothing.
+Plan plan(Cluster& cluster, const Up& request);
+/// Brings the nodes up to date, and then the autoscaler.
+Result up(Cluster& cluster, const Up& request);
+/// Does the rest of an `up` that did not wait. It gives way to other clients, and carries on after
+/// them unless they have made it moot.
+void finish(Cluster& cluster, Up request, const std::string& finisher);
+/// Sets how many workers some types have, and keeps an autoscaler from going below that.
+Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>& counts);
+
+}  // namespace clusterhost::ops

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "reconcile/launcher.hpp"
+#include "reconcile/observer.hpp"
+#include "reconcile/pace.hpp"
+
+namespace clusterhost {
+
+/// How a round's requests reach the provider: one by one, or as one desired state for a manager.
+class Backend {
+ public:
+  struct Parts {
+    Cluster& cluster;
+    const Goal& goal;
+    Observer& observer;
+    Launcher& launcher;
+    LaunchPolicy& policy;
+    Pace& pace;
+  };
+
+  static std::unique_ptr<Backend> make(const Parts& parts);
+  virtual ~Backend() = default;
+
+  /// Whether requests take effect together, at `commit`. The manager then takes one client's at a
+  /// time, so there is no lock.
+  virtual bool batches() const = 0;
+  /// Whether the provider takes requests now.
+  virtual bool is_open() { return true; }
+  /// For the `count`th node of its type that this round replaces. False if it had better stay.
+  virtual bool will_replace(const Action&, int /*count*/) { return true; }
+  /// Throws if what the plan's removals rest on has changed.
+  virtual void check_removals() {}
+  /// Asks for `count` more workers, which will make `wanted`.
+  virtual void launch(const std::string& type, int count, int wanted) = 0;
+  virtual void commit() {}
+  /// Once the goal is reached: lets the provider drop what is no longer needed.
+  virtual void clean_up() = 0;
+
+  /// The types whose launches have not been answered yet.
+  const std::set<std::string>& launching() const { return launching_; }
+  /// Waits for those answers.
+  virtual void settle() {}
+
+ protected:
+  explicit Backend(const Parts& parts) : parts_(parts) {}
+
+  Parts parts_;
+  std::set<std::string> launching_;
+};
+
+}  // namespace clusterhost

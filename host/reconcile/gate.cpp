@@ -1,0 +1,255 @@
+#include "reconcile/gate.hpp"
+
+#include <algorithm>
+
+#include "fleet/owner.hpp"
+#include "node/vacate.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Result = RemovalGate::Removal::Result;
+
+/// Ends the tries of one call.
+struct HeldBack {};
+
+Refused another_life(const Node& node) {
+  return Refused(fmt::format("the cluster has been made anew since this command looked at it, so "
+                             "{} is left alone",
+                             label_of(node)),
+                 "see `clusterhost status`, and run the command again if it is still wanted");
+}
+
+}  // namespace
+
+RemovalGate::RemovalGate(Cluster& cluster, const Goal& goal, Authority authority, Checks checks)
+    : cluster_(cluster), goal_(goal), authority_(std::move(authority)), checks_(std::move(checks)) {
+  if (authority_.owner.empty()) authority_.owner = own_name();
+}
+
+void RemovalGate::note_listing() {
+  for (const Node& node : cluster_.nodes()) {
+    if (is_off(node) && has_removed(node) && heads_.at(instance_of(node)) == HeadFate::stopping) {
+      heads_[instance_of(node)] = HeadFate::stopped;
+    }
+  }
+  if (has_seen_nodes_) return;
+  // `up` may join a cluster that another client is just making. `down` has seen what it is for.
+  for (const Node& node : cluster_.nodes()) {
+    if (is_bystander(node)) continue;
+    lives_.insert(tag_of(node, tag::life));
+    has_seen_nodes_ = has_seen_nodes_ || goal_.down || node.state != State::terminating;
+  }
+  for (auto& launch : cluster_.inventory().unanswered()) {
+    lives_.insert(launch.request.tags[tag::life]);
+    has_seen_nodes_ = has_seen_nodes_ || goal_.down;
+  }
+}
+
+void RemovalGate::require_same_life(const Node& node) const {
+  const std::string& life = tag_of(node, tag::life);
+  if (!life.empty() && !lives_.contains(life)) throw another_life(node);
+}
+
+void RemovalGate::require_ours(const Node& node) {
+  require_same_life(node);
+  if (authority_.takes_over) return;
+  if (const std::string why = why_not_ours(cluster_, authority_.owner); !why.empty()) {
+    throw Refused(why,
+                  "choose another cluster_name; or, to act on their cluster all the same, give "
+                  "--take-over to `up` or `down`");
+  }
+}
+
+// Leave to stop a node is no leave to terminate it, nor to remove the next on the same host.
+std::string RemovalGate::approval_of(const Action& action) const {
+  const auto node = std::ranges::find(cluster_.nodes(), action.node, &Node::id);
+  return fmt::format("{} {}", node == cluster_.nodes().end() ? action.node : instance_of(*node),
+                     action.keeps_disk);
+}
+
+void RemovalGate::approve(const std::vector<Action>& actions) {
+  approves_all_ = goal_.down.has_value();
+  for (const auto& action : actions) {
+    if (action.removes()) approved_.insert(approval_of(action));
+  }
+}
+
+bool RemovalGate::is_approved(const Action& action) const {
+  return approves_all_ || approved_.contains(approval_of(action));
+}
+
+void RemovalGate::ask(const std::vector<Action>& actions) {
+  if (!authority_.confirm) throw Refused("nobody has approved removing " + actions.front().node);
+  authority_.confirm(actions);
+  approve(actions);
+}
+
+// We may have been suspended at any point, so a listing's age counts from its request.
+void RemovalGate::look_again() {
+  if (Clock::now() - cluster_.listed_at() < 1s) return;
+  cluster_.list();
+  note_listing();
+}
+
+bool RemovalGate::is_clear() {
+  using Hold = HeadHold::State;
+  const Hold hold = checks_.hold();
+  if (hold == Hold::fresh || hold == Hold::held || hold == Hold::wanted) return true;
+
+  look_again();
+  bool is_clear = true;
+  for (const Node& head : cluster_.nodes()) {
+    if (!is_head(head) || !is_live(head)) continue;
+    require_same_life(head);
+    const auto fate = heads_.find(instance_of(head));
+    const bool is_removed = fate != heads_.end();
+    if (is_removed && fate->second == HeadFate::terminated) continue;
+    if (is_removed ? fate->second == HeadFate::stopped : hold == Hold::lost) {
+      throw Refused("lost the lock on the head, so another client may have changed the cluster",
+                    "see `clusterhost status`, and run the command again if it is still wanted");
+    }
+    // One that we stopped is listed late, or somebody has started it again.
+    if (is_removed || (head.state == State::running && hold != Hold::out_of_reach)) {
+      is_clear = false;
+    }
+  }
+  return is_clear;
+}
+
+Strings RemovalGate::remove(std::vector<Removal>& removals) {
+  std::vector<Action> unapproved;
+  std::vector<Action> replaced;
+  for (const auto& [node, action, is_own, result] : removals) {
+    require_same_life(node);
+    if (!is_own && !approves_all() && !is_approved(action)) unapproved.push_back(action);
+    if (action.verb == Action::Verb::replace && node.state != State::failed) {
+      replaced.push_back(action);
+    }
+  }
+  require_ours(removals.front().node);
+  Strings problems;
+  try {
+    if (!replaced.empty()) checks_.replacements(replaced);
+  } catch (const ProviderError& error) {
+    problems.push_back(error.describe());
+    for (Removal& removal : removals) {
+      if (removal.action.verb == Action::Verb::replace) removal.result = Result::failed;
+    }
+  }
+  if (!unapproved.empty()) ask(unapproved);
+
+  // The head holds the lock and may be the way to the workers, so it goes last. One that is out of
+  // our control might launch more, so it goes first.
+  const bool holds_head = checks_.hold() == HeadHold::State::held;
+  for (const bool heads : {!holds_head, holds_head}) {
+    Batch batch;
+    for (Removal& removal : removals) {
+      if (is_head(removal.node) == heads && removal.result != Result::failed) {
+        batch.push_back(&removal);
+      }
+    }
+    if (batch.empty()) continue;
+    const auto check = [&] {
+      if (!is_clear()) throw HeldBack{};
+      for (const Removal* removal : batch) {
+        // A static host keeps its id for the next cluster that claims it.
+        const auto now = std::ranges::find(cluster_.nodes(), removal->node.id, &Node::id);
+        if (now == cluster_.nodes().end() || now->state == State::unreachable) continue;
+        if (instance_of(*now) != instance_of(removal->node)) throw another_life(*now);
+      }
+    };
+    try {
+      check();
+      vacate_all(batch, problems);
+      send(batch, check, problems);
+    } catch (const HeldBack&) {
+      break;
+    }
+  }
+  return problems;
+}
+
+Strings RemovalGate::withdraw(std::vector<Removal>& removals) {
+  if (goal_.can.reuses_machines) look_again();
+  Batch batch;
+  for (Removal& removal : removals) {
+    const auto now = std::ranges::find(cluster_.nodes(), removal.node.id, &Node::id);
+    const bool is_taken =
+        now != cluster_.nodes().end() && instance_of(*now) != instance_of(removal.node);
+    if (removal.is_own && !is_taken) batch.push_back(&removal);
+  }
+  Strings problems;
+  vacate_all(batch, problems);
+  send(batch, {}, problems);
+  return problems;
+}
+
+void RemovalGate::vacate_all(const Batch& batch, Strings& problems) {
+  run_concurrently(batch.size(), concurrency_limit(), [&](std::size_t i) {
+    const Node& node = batch[i]->node;
+    // One that is asked to go a second time has been cleared, or has only just booted.
+    if (node.state == State::terminating) return;
+    try {
+      vacate(cluster_, node);
+    } catch (const Error& error) {
+      problems.push_back(label_of(node) + ": " + error.describe());
+    }
+  });
+}
+
+void RemovalGate::send(const Batch& batch, const std::function<void()>& check, Strings& problems) {
+  NodeIds to_stop;
+  NodeIds to_terminate;
+  std::vector<sdk::TagChange> unready;
+  for (Removal* removal : batch) {
+    Action& action = removal->action;
+    action.keeps_disk = !action.discards_disk && keeps_disk(goal_, removal->node);
+    (action.keeps_disk ? to_stop : to_terminate).push_back(action.node);
+    if (action.keeps_disk) unready.push_back({action.node, {{tag::status, status::uninitialized}}});
+  }
+  ProviderClient& provider = cluster_.provider();
+  const RemovalPermit permit(check);
+  sdk::Failures failures = provider.terminate(to_terminate, permit);
+  std::erase_if(to_terminate, [&](const NodeId& id) { return failures.contains(id); });
+  cluster_.inventory().forget(to_terminate);
+  try {
+    if (check && !unready.empty()) check();
+    provider.set_tags(unready);
+  } catch (const ProviderError& error) {
+    log::debug("{}", error.what());  // A stale tag costs less than a node that runs on.
+  }
+  failures.merge(provider.stop(to_stop, permit));
+
+  for (Removal* removal : batch) {
+    const Node& node = removal->node;
+    const bool keep = removal->action.keeps_disk;
+    const auto failure = failures.find(node.id);
+    if (failure == failures.end()) {
+      removal->result = Result::accepted;
+      if (is_head(node))
+        heads_[instance_of(node)] = keep ? HeadFate::stopping : HeadFate::terminated;
+      const char* outcome = keep ? "stopped" : "terminated";
+      log::finish(label_of(node),
+                  goal_.can.desired_state ? "asking its manager to remove it" : outcome);
+      continue;
+    }
+    const auto listed = std::ranges::find(cluster_.nodes(), node.id, &Node::id);
+    const bool is_booting = listed != cluster_.nodes().end() && listed->state == State::pending &&
+                            failure->second.code != sdk::Code::auth;
+    if (failure->second.code == sdk::Code::not_found || (keep && is_booting)) {
+      removal->result = Result::put_off;
+      if (keep) log::progress(label_of(node), "waiting until it can be stopped");
+      continue;
+    }
+    log::finish(label_of(node));
+    removal->result = Result::failed;
+    problems.push_back(Error(fmt::format("cannot {} {}: {}", keep ? "stop" : "terminate",
+                                         label_of(node), failure->second.message),
+                             failure->second.hint)
+                           .describe());
+  }
+}
+
+}  // namespace clusterhost

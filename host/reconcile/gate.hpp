@@ -1,0 +1,92 @@
+#pragma once
+
+#include "plan/plan.hpp"
+#include "reconcile/head_hold.hpp"
+
+namespace clusterhost {
+
+/// The cluster is somebody else's, or is no longer the one that was planned against.
+class Refused : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The only way to terminate or stop a node. docs/architecture.md has its rules as a table.
+class RemovalGate {
+ public:
+  /// On whose word nodes are removed. By default, on nobody's.
+  struct Authority {
+    std::string owner;  ///< By default, `own_name`.
+    bool takes_over = false;
+    /// Whatever the goal calls for is approved: the autoscaler's limits, a job's own cluster.
+    bool is_standing = false;
+    /// Asked about removals that were not approved. It throws to refuse.
+    std::function<void(const std::vector<Action>&)> confirm;
+  };
+  struct Checks {
+    std::function<HeadHold::State()> hold;
+    /// Throws if the provider knows that a replacement cannot launch.
+    std::function<void(const std::vector<Action>&)> replacements;
+  };
+
+  RemovalGate(Cluster& cluster, const Goal& goal, Authority authority, Checks checks);
+
+  const std::string& owner() const { return authority_.owner; }
+  /// After each listing. The first that has nodes settles which lives may be touched.
+  void note_listing();
+  void add_life(const std::string& life) { lives_.insert(life); }
+  /// Throws Refused if `node` is of another life, or the cluster is somebody else's.
+  void require_ours(const Node& node);
+
+  /// The user agrees to these removals or, if the goal is `down`, to all that it takes.
+  void approve(const std::vector<Action>& actions);
+  bool is_approved(const Action& action) const;
+  bool approves_all() const { return authority_.is_standing || approves_all_; }
+  /// Gets the user's approval, or throws.
+  void ask(const std::vector<Action>& actions);
+
+  /// Whether the cluster may be changed just now. Throws if it never again may be, by this run.
+  bool is_clear();
+  bool has_removed(const Node& head) const { return heads_.contains(instance_of(head)); }
+
+  struct Removal {
+    Node node;
+    Action action;
+    bool is_own = false;  ///< This run launched it.
+
+    enum class Result {
+      held_back,  ///< The head is not ours yet, or not gone yet.
+      accepted,
+      put_off,  ///< The provider cannot do it yet.
+      failed,
+    } result = Result::held_back;
+  };
+  /// Runs the nodes' `stop_commands`, clears what the cluster put on machines that live on, and
+  /// then stops or terminates them. A node that cannot be cleaned up is removed all the same.
+  /// Returns what went wrong, and leaves each node's result in `removals`.
+  Strings remove(std::vector<Removal>& removals);
+  /// The same for this run's own launches, which it may take back without the lock.
+  Strings withdraw(std::vector<Removal>& removals);
+
+ private:
+  using Batch = std::vector<Removal*>;
+  enum class HeadFate { terminated, stopping, stopped };
+
+  std::string approval_of(const Action& action) const;
+  void look_again();
+  void require_same_life(const Node& node) const;
+  void vacate_all(const Batch& batch, Strings& problems);
+  void send(const Batch& batch, const std::function<void()>& check, Strings& problems);
+
+  Cluster& cluster_;
+  const Goal& goal_;
+  Authority authority_;
+  Checks checks_;
+  std::set<std::string> lives_;
+  bool has_seen_nodes_ = false;
+  std::set<std::string> approved_;
+  bool approves_all_ = false;
+  std::map<std::string, HeadFate> heads_;  ///< Those that we removed, by instance.
+};
+
+}  // namespace clusterhost

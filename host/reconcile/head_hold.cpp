@@ -1,0 +1,84 @@
+#include "reconcile/head_hold.hpp"
+
+#include "reconcile/update.hpp"
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
+
+namespace clusterhost {
+
+HeadHold::HeadHold(Cluster& cluster, bool has_lock, HeadLock::Options options)
+    : cluster_(cluster), has_lock_(has_lock), options_(std::move(options)) {
+  options_.on_wait = [this] { state_ = State::contended; };
+}
+
+HeadHold::State HeadHold::state() const {
+  if (!lock_ || state_ < State::equipping) return state_;
+  if (state_ == State::lost || !lock_->lost().empty()) return State::lost;
+  return lock_->wanted() ? State::wanted : state_;
+}
+
+HeadHold::State HeadHold::confirm() {
+  if (is_locked() && !lock_->confirm()) state_ = State::lost;
+  return state();
+}
+
+ConnectionError HeadHold::loss() const {
+  const std::string why = lock_ ? std::string(lock_->lost()) : "";
+  return {ConnectionError::Cause::dropped,
+          "lost the lock on the head" + (why.empty() ? "" : ": " + why), "run the command again"};
+}
+
+void HeadHold::take(const Node& head, Clock::time_point deadline, bool for_removal,
+                    std::function<void()> equip) {
+  state_ = State::taking;
+  instance_ = instance_of(head);
+  taking_.spawn([=, this, equip = std::move(equip)] {
+    const OnExit at_end([this] {
+      if (state_ < State::fresh) release();
+      options_.on_change();
+    });
+    try {
+      if (has_lock_) lock(head, for_removal ? Clock::now() : deadline);
+      state_ = State::equipping;
+      if (equip) equip();
+      state_ = State::fresh;
+    } catch (const ClusterBusy&) {
+      throw;
+    } catch (Error& error) {
+      error.add_context("on " + label_of(head));
+      if (!for_removal) throw;
+      log::warning("{}", error.describe());
+      state_ = state_ == State::equipping ? State::fresh : State::out_of_reach;
+    }
+  });
+}
+
+// A connection that happens to break is no proof that nobody else can hold the head.
+void HeadHold::lock(const Node& head, Clock::time_point deadline) {
+  constexpr int most_tries = 3;
+  for (int tries = 1;; ++tries) {
+    await_login(cluster_, head, deadline);
+    try {
+      lock_.emplace(cluster_, head, options_);
+      return;
+    } catch (const ClusterBusy&) {
+      throw;
+    } catch (const Error& error) {
+      if (tries == most_tries) throw;
+      log::debug("{}", error.what());
+    }
+  }
+}
+
+bool HeadHold::settle() {
+  if (state_ != State::fresh) return false;
+  state_ = State::held;
+  return true;
+}
+
+void HeadHold::release() {
+  state_ = State::none;
+  lock_.reset();
+}
+
+}  // namespace clusterhost

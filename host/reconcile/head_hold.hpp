@@ -1,0 +1,57 @@
+#pragma once
+
+#include "node/lock.hpp"
+
+namespace clusterhost {
+
+/// One run's hold on the head, and so on the cluster.
+class HeadHold {
+ public:
+  enum class State {
+    none,
+    taking,        ///< Waiting for the head to answer.
+    contended,     ///< Waiting for another client.
+    equipping,     ///< It is locked, and being made ready for us.
+    fresh,         ///< It is ours, and what we saw before may be out of date.
+    held,          ///< It is ours.
+    wanted,        ///< It is ours, and we are to give it up.
+    out_of_reach,  ///< The head is to be removed, and cannot be locked.
+    lost,
+  };
+
+  /// Without `has_lock`, taking it only counts as a turn. `options.on_change` is also called when
+  /// taking it ends.
+  HeadHold(Cluster& cluster, bool has_lock, HeadLock::Options options);
+
+  State state() const;
+  /// The same, having asked the head if we believe that it is ours.
+  State confirm();
+  bool is_taking() const { return taking_.running(); }
+  bool is_locked() const { return lock_ && state() != State::lost; }
+  const std::string& instance() const { return instance_; }
+  ConnectionError loss() const;
+
+  /// In the background: logs in, trying until `deadline`, locks, and calls `equip`. With
+  /// `for_removal`, only another holder is an error.
+  void take(const Node& head, Clock::time_point deadline, bool for_removal,
+            std::function<void()> equip);
+  /// Waits for that, and throws what it met.
+  void join() { taking_.join(); }
+  /// Turns `fresh` into `held`. True if it did.
+  bool settle();
+  void cancel() { taking_.cancel(); }
+  void release();
+
+ private:
+  void lock(const Node& head, Clock::time_point deadline);
+
+  Cluster& cluster_;
+  bool has_lock_;
+  HeadLock::Options options_;
+  State state_ = State::none;
+  std::optional<HeadLock> lock_;
+  std::string instance_;
+  Tasks taking_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,371 @@
+// The loop: look, plan, and start what is not yet under way.
+#include "reconcile/reconciler.hpp"
+
+#include <algorithm>
+
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Verb = Action::Verb;
+using Hold = HeadHold::State;
+
+constexpr auto probe_interval = 1min;
+/// Listings lag, so a node gets this long to go before it is asked again.
+constexpr auto time_to_leave = 3s;
+
+}  // namespace
+
+Reconciler::Reconciler(Cluster& cluster, Goal goal, Options options)
+    : cluster_(cluster),
+      goal_(std::move(goal)),
+      options_(std::move(options)),
+      policy_(goal_.can.launch_tokens, options_.on_problem),
+      gate_(
+          cluster, goal_, options_.authority,
+          {.hold = [this] { return hold_.confirm(); },
+           .replacements = [this](const auto& actions) { launcher_.check_replacements(actions); }}),
+      launcher_(cluster, policy_, options_.launches, gate_.owner(),
+                [this](const std::string& life) { gate_.add_life(life); }),
+      updater_(cluster, goal_, options_.shell, pace_, options_.on_problem),
+      observer_(cluster, goal_,
+                {[this](const NodeState& state) { on_vanished(state); }, options_.idle_seconds}),
+      backend_(Backend::make({cluster, goal_, observer_, launcher_, policy_, pace_})),
+      hold_(cluster, !backend_->batches(),
+            {.purpose = options_.purpose,
+             .patience = options_.lock_patience,
+             .yields = options_.yields,
+             .on_change = [this] {
+               pace_.wake();
+               if (hold_.state() != Hold::lost) return;
+               for (auto& [instance, state] : observer_.all()) state.task->cancel();
+             }}) {}
+
+// The work on nodes ends before the lock that it ran under.
+Reconciler::~Reconciler() {
+  hold_.cancel();
+  end_work();
+}
+
+void Reconciler::end_work() {
+  // All at once, so that their clean-ups overlap.
+  for (auto& [instance, state] : observer_.all()) state.task->cancel();
+  for (auto& [instance, state] : observer_.all()) state.task = std::make_unique<Tasks>();
+}
+
+Plan Reconciler::propose() {
+  observer_.list();
+  gate_.note_listing();
+  if (!std::exchange(history_.has_looked, true)) gate_.require_ours({});
+  return observer_.plan();
+}
+
+void Reconciler::approve(const Plan& plan) {
+  gate_.approve(plan.actions);
+  history_.needs_nothing = plan.actions.empty() && !goal_.down;
+  for (const auto& action : plan.actions) {
+    if (action.verb != Verb::replace || action.head) continue;
+    goal_.counts.try_emplace(action.type,
+                             Goal::Count{plan.workers.at(action.type), {}, "some were replaced"});
+  }
+}
+
+Outcome Reconciler::converge() {
+  try {
+    if (goal_.down) {
+      if (!history_.has_looked) propose();
+      if (gate_.approves_all()) lock_for_removal();
+    } else if (!goal_.workers_only && !history_.needs_nothing) {
+      prepare();
+    }
+    while (!history_.needs_nothing) {
+      const Step step = round();
+      if (step == Step::yielded) {
+        release();
+        return {Outcome::Kind::yielded};
+      }
+      if (step == Step::settled) break;
+      pace_.pause(10s);
+    }
+    if (goal_.down) {
+      conclude_down();
+    } else {
+      leave_notes();
+      require_ready();
+      backend_->clean_up();
+    }
+    return outcome(nullptr);
+  } catch (const Error&) {
+    return outcome(std::current_exception());
+  }
+}
+
+void Reconciler::prepare() {
+  // If we stop halfway and the edit is undone, the next `up` must prepare again.
+  const auto probe = goal_.can.prepare ? head_probe() : std::nullopt;
+  if (probe && probe->record && probe->record->prepared != preparation_hash(goal_.spec)) {
+    record_as_unprepared(cluster_, cluster_.head().value());
+  }
+  launcher_.prepare();
+}
+
+Reconciler::Step Reconciler::round() {
+  pace_.begin_round();
+  if (!hold_.is_taking()) hold_.join();
+  if (!is_launching()) backend_->settle();
+  if (history_.has_yielded || hold_.state() == Hold::wanted) return Step::yielded;
+  // `down` ends its own lock with the head, so there it is for the gate to judge.
+  if (hold_.state() == Hold::lost && !goal_.down) throw hold_.loss();
+  if (hold_.settle()) observer_.distrust_probes();
+
+  // What finishes while we look is not in what we see, so it is judged in the next round.
+  const auto launching = backend_->launching();
+  const bool was_quiet = !is_busy();
+  Plan plan = propose();
+  if (!history_.head_loss.empty()) withdraw(history_.head_loss);
+  check_rivals(plan);
+  if (const auto head = cluster_.head(); hold_.state() == Hold::out_of_reach && (!head || head->state != State::running || instance_of(*head) != hold_.instance())) {
+    hold_.release();  // The next that runs may well answer.
+  }
+
+  for (auto& [instance, state] : observer_.all()) {
+    const bool is_leaving = state.phase == Phase::leaving && state.node.state == State::terminating;
+    if (is_leaving || (goal_.down && state.node.state == State::terminating)) pace_.poll();
+    const auto& [action, is_accepted, is_seen] = state.departure;
+    if (is_leaving && !is_seen && Clock::now() - state.since > time_to_leave &&
+        (goal_.down || (!is_accepted && action.keeps_disk))) {
+      plan.actions.push_back(action);
+    }
+    // From here on its loss is no fault of the launch, and nothing may withdraw it.
+    const bool has_arrived =
+        goal_.can.self_setup ? is_ready(state.node) : state.phase == Phase::updated;
+    if (options_.on_problem && has_arrived) state.launched = false;
+  }
+  history_.short_types.clear();
+  if (goal_.down ? clear_the_way(plan) : !plan.actions.empty() && take_head(plan)) {
+    act(plan, launching);
+  }
+  if (history_.has_yielded) return Step::yielded;
+  // Now, so that the first launch of a run without end does not wait for it.
+  if (options_.on_problem) launcher_.prepare();
+
+  if (has_waited_too_long()) {
+    if (goal_.down) return Step::settled;
+    throw Error("the provider has not finished what it was asked to do",
+                "see `clusterhost status`, and run the command again");
+  }
+  const bool is_quiet = was_quiet && !pace_.polls() && !pace_.is_woken() && !is_busy();
+  return is_quiet ? Step::settled : Step::under_way;
+}
+
+bool Reconciler::has_waited_too_long() {
+  auto& since = history_.waiting_since;
+  if (!pace_.polls() || updater_.is_busy()) since.reset();
+  if (pace_.polls() && !since) since = Clock::now();
+  const Duration most = goal_.down ? 10min : goal_.spec.boot_timeout + 1min;
+  if (!since || Clock::now() - *since <= most) return false;
+  since.reset();
+  return true;
+}
+
+void Reconciler::act(const Plan& plan, const std::set<std::string>& launching) {
+  if (!backend_->is_open()) {
+    pace_.poll();
+  } else if (remove(plan) && !backend_->batches()) {
+    return;  // The rest may need the room that this makes.
+  } else {
+    start(plan.actions);
+    launch(plan, launching);
+    backend_->commit();
+  }
+  if (!pace_.is_woken()) update(plan);
+}
+
+/// False if the plan has nothing for the gate.
+bool Reconciler::remove(const Plan& plan) {
+  Removals removals;
+  std::map<std::string, int> replaced;
+  for (const auto& action : plan.actions) {
+    if (!action.removes()) continue;
+    NodeState& state = *observer_.find(action.node);
+    if (state.phase == Phase::stuck) continue;
+    const bool is_rival = action.head && action.verb == Verb::terminate && !goal_.down;
+    if (is_rival && !gate_.is_approved(action)) {
+      pace_.poll();  // Another client launched it, and will withdraw it.
+      continue;
+    }
+    if (action.verb == Verb::replace && !backend_->will_replace(action, ++replaced[action.type])) {
+      if (state.phase != Phase::failed) updater_.fail(state, Error(action.reason));
+      continue;
+    }
+    if (action.verb == Verb::replace && action.head) {
+      if (state.launched) history_.lost.push_back(state.node);
+      if (state.launched) withdraw("the new head is lost: " + action.reason);
+      launcher_.succeed(state.node);
+    }
+    removals.push_back({state.node, action, state.launched});
+  }
+  if (removals.empty()) return false;
+  backend_->check_removals();
+
+  for (const auto& removal : removals) observer_.find(removal.node.id)->task->cancel();
+  for (const auto& [node, action, is_own, result] : removals) {
+    observer_.find(node.id)->task = std::make_unique<Tasks>();
+    if (options_.yields) log::info("removing {}: {}", label_of(node), action.reason);
+  }
+  const Strings problems = gate_.remove(removals);
+  note_removals(removals, problems);
+
+  for (const auto& [node, action, is_own, result] : removals) {
+    using Result = RemovalGate::Removal::Result;
+    if (result == Result::failed && node.id == plan.head) throw Error("the head is unchanged");
+    if (result == Result::held_back || result == Result::failed || goal_.down) continue;
+    if (instance_of(node) == hold_.instance()) unlock();
+    if (!is_own || action.verb != Verb::replace || node.host_index > 0) continue;
+    log::warning("{}", action.reason);
+    history_.lost.push_back(node);
+    policy_.note_loss(action.type, action.reason, plan.workers.at(action.type));
+  }
+  return true;
+}
+
+void Reconciler::note_removals(const Removals& removals, const Strings& problems) {
+  using Result = RemovalGate::Removal::Result;
+  for (const auto& problem : problems) {
+    log::write(log::Level::error, problem);
+    options_.on_problem ? options_.on_problem(problem) : history_.problems.push_back(problem);
+  }
+  for (const auto& [node, action, is_own, result] : removals) {
+    NodeState& state = observer_.all().at(instance_of(node));
+    const bool has_news = result == Result::failed || state.phase != Phase::leaving;
+    result != Result::held_back&& has_news && !backend_->batches() ? pace_.wake() : pace_.poll();
+    if (result == Result::held_back) continue;
+    if (result == Result::failed) {
+      state.phase = Phase::stuck;
+      state.trouble.retry_at = Clock::now() + back_off(++state.trouble.failures, 10s, 5min);
+      continue;
+    }
+    state.phase = Phase::leaving;
+    state.since = Clock::now();
+    state.departure = {action, result == Result::accepted};
+    NodeIds& terminated = history_.terminated;
+    if (goal_.down && !action.keeps_disk && !std::ranges::count(terminated, node.id)) {
+      terminated.push_back(node.id);
+    }
+  }
+}
+
+void Reconciler::start(const std::vector<Action>& actions) {
+  NodeIds ids;
+  for (const auto& action : actions) {
+    if (action.verb != Verb::start) continue;
+    const NodeState& state = *observer_.find(action.node);
+    if (state.phase == Phase::failed) continue;
+    pace_.poll();
+    if (state.node.state == State::stopped) ids.push_back(action.node);
+  }
+  const sdk::Failures failures = cluster_.provider().start(ids);
+  for (const auto& id : ids) {
+    NodeState& state = *observer_.find(id);
+    if (const auto failure = failures.find(id); failure == failures.end()) {
+      state.phase = Phase::starting;
+      state.since = Clock::now();
+      log::progress(label_of(state.node), "starting");
+    } else if (failure->second.code == sdk::Code::capacity && is_worker(state.node) &&
+               state.node.group.empty()) {
+      log::warning("{} stays stopped, and another is launched: {}", label_of(state.node),
+                   failure->second.message);
+      state.phase = Phase::no_room;
+    } else {
+      const Error error("cannot start it: " + failure->second.message, failure->second.hint);
+      updater_.fail(state, error);
+      policy_.note_failed_start(type_of(state.node), error);
+    }
+  }
+}
+
+void Reconciler::launch(const Plan& plan, const std::set<std::string>& launching) {
+  for (const auto& [type, count] : worker_launches(plan)) {
+    if (policy_.standing(type).error || updater_.head().stage == HeadProgress::Stage::failed) {
+      history_.short_types.insert(type);
+    } else if (launching.contains(type)) {
+      continue;
+    } else if (launcher_.must_wait(type, false, count)) {
+      pace_.poll();
+    } else {
+      launcher_.prepare();
+      backend_->launch(type, count, plan.workers.at(type));
+    }
+  }
+}
+
+void Reconciler::update(const Plan& plan) {
+  const auto head = cluster_.head();
+  for (const auto& action : plan.actions) {
+    if (action.verb != Verb::update) continue;
+    NodeState& state = *observer_.find(action.node);
+    if (state.phase == Phase::updating || state.phase == Phase::failed) continue;
+    const bool head_failed = updater_.head().stage == HeadProgress::Stage::failed;
+    if ((!action.head && (options_.head_only || head_failed)) || updater_.is_booting(state))
+      continue;
+    // The workers of our own head need not wait for the lock, only for its address.
+    const bool may_begin =
+        !action.head && hold_.state() <= Hold::taking && head && !head->internal_ip.empty();
+    if (hold_.state() == Hold::held || may_begin) updater_.update(state);
+  }
+}
+
+void Reconciler::on_vanished(const NodeState& state) {
+  const Node& node = state.node;
+  if (goal_.down || node.state == State::terminating || node.state == State::unreachable) return;
+  log::warning("{} has vanished", label_of(node));
+  if (!state.launched) return;
+  history_.lost.push_back(node);
+  if (is_head(node)) {
+    history_.head_loss = "the new head has vanished; did someone run `down`?";
+  } else if (node.host_index == 0) {
+    policy_.note_loss(type_of(node), "it vanished",
+                      goal_.spec.node_types.at(type_of(node)).min_workers);
+  }
+}
+
+void Reconciler::aim(const Goal& goal) {
+  for (const auto& [instance, state] : observer_.all()) {
+    if (goal.serving.contains(instance) && !goal_.serving.contains(instance)) {
+      policy_.note_service(type_of(state.node));
+    }
+    const auto dismissal = goal.unwanted.find(instance);
+    if (dismissal != goal.unwanted.end() && dismissal->second.is_dud &&
+        !goal_.unwanted.contains(instance)) {
+      policy_.note_dud(type_of(state.node), dismissal->second.reason);
+    }
+  }
+  goal_.digests = goal.digests;
+  goal_.counts = goal.counts;
+  goal_.unwanted = goal.unwanted;
+  goal_.serving = goal.serving;
+  goal_.knows_load = goal.knows_load;
+}
+
+void Reconciler::refresh() {
+  const auto now = Clock::now();
+  policy_.end_rests(now);
+  history_.lost.clear();
+  const bool is_due = !is_busy() && now - history_.probed_at > probe_interval;
+  if (is_due) history_.probed_at = now;
+  const bool has_news = goal_.spec.sync_continuously && !goal_.spec.cluster_synced_files.empty();
+  for (auto& [instance, state] : observer_.all()) {
+    const bool has_answered = state.probe && state.probe->error.empty();
+    if (state.phase == Phase::failed || state.phase == Phase::stuck) {
+      if (now >= state.trouble.retry_at) state.phase = Phase::observed;
+    } else if (state.phase != Phase::updating && is_ready(state.node) &&
+               (has_answered || goal_.can.self_setup)) {
+      state.trouble = {};
+    }
+    if (is_head(state.node) ? !is_busy() && (has_news || !has_answered) : is_due)
+      state.probe.reset();
+  }
+}
+
+}  // namespace clusterhost

@@ -1,0 +1,133 @@
+#pragma once
+
+#include "reconcile/backend.hpp"
+#include "reconcile/gate.hpp"
+#include "reconcile/updater.hpp"
+
+namespace clusterhost {
+
+/// Brings a cluster to a goal. Each round lists the nodes once, plans again, and starts whatever is
+/// not yet under way. So a node that vanishes or a launch that comes up short needs no handling of
+/// its own, and success means that a fresh listing left nothing to do.
+class Reconciler {
+ public:
+  struct Options {
+    std::string purpose = "up";  ///< For the lock.
+    Duration lock_patience = 5s;
+    bool yields = false;     ///< Give way to any other client.
+    bool head_only = false;  ///< Finish when the head is ready and the workers are launched.
+    ShellOptions shell;
+    RemovalGate::Authority authority;
+    Launcher::Options launches;
+    /// Called each time that the cluster has been locked, before anything is changed. It returns
+    /// false to yield.
+    std::function<bool()> on_locked;
+    /// See Observer::Options.
+    std::function<std::map<NodeId, double>()> idle_seconds;
+    /// For a run without end, which is told of what goes wrong and tries it again later.
+    std::function<void(const std::string&)> on_problem;
+  };
+
+  Reconciler(Cluster& cluster, Goal goal, Options options);
+  ~Reconciler();
+
+  /// Looks, and changes nothing. Throws Refused if the cluster is somebody else's.
+  Plan propose();
+  /// What the provider wants the user to know of the plan. Throws if it cannot be carried out.
+  Strings preview(const Plan& plan) { return launcher_.preview(plan); }
+  /// Allows the plan's removals, and holds on to the worker counts that it leads to.
+  void approve(const Plan& plan);
+  /// Runs rounds until nothing more can be done.
+  Outcome converge();
+
+  /// Returns once the cluster, which must have a running head, is locked. False if we yield.
+  bool hold();
+  /// Ends the work on nodes, waits for the answers to launches, and lets go of the cluster.
+  void release();
+
+  // A run without end makes its own rounds.
+
+  enum class Step { under_way, settled, yielded };
+  Step round();
+  /// Waits until another round is worth while, `wake` is called, or `most` has passed.
+  void pause(Duration most) { pace_.pause(most); }
+  void wake() { pace_.wake(); }
+  /// Takes on the goal's digests, counts and what it says of the workers and their load.
+  void aim(const Goal& goal);
+  /// Tries again what has rested enough, and looks again at what only the nodes can tell.
+  void refresh();
+
+  const NodeStates& nodes() const { return observer_.all(); }
+  /// What the last listing's head said of itself, if it has been asked.
+  std::optional<Probe> head_probe() const;
+  /// Why, for each type that cannot be launched now.
+  std::map<std::string, std::string> resting();
+  bool is_launching() const { return !backend_->launching().empty(); }
+  bool is_busy() const { return updater_.is_busy() || is_launching() || hold_.is_taking(); }
+
+ private:
+  using Removals = std::vector<RemovalGate::Removal>;
+
+  void prepare();
+  void act(const Plan& plan, const std::set<std::string>& launching);
+  bool remove(const Plan& plan);
+  void note_removals(const Removals& removals, const Strings& problems);
+  void start(const std::vector<Action>& actions);
+  void launch(const Plan& plan, const std::set<std::string>& launching);
+  void update(const Plan& plan);
+  bool has_waited_too_long();
+  void on_vanished(const NodeState& state);
+  void end_work();
+
+  // reconciler_head.cpp
+  bool take_head(const Plan& plan);
+  void launch_head(const std::string& type);
+  void lock_head(const NodeState* head, bool for_removal);
+  void leave_notes();
+  void unlock();
+  void check_rivals(const Plan& plan);
+  [[noreturn]] void withdraw(const std::string& reason);
+
+  // reconciler_down.cpp
+  bool clear_the_way(const Plan& plan);
+  bool lock_for_removal();
+  bool resolve_launches();
+  void conclude_down();
+
+  // reconciler_outcome.cpp
+  void require_ready();
+  Outcome outcome(const std::exception_ptr& error);
+
+  /// What has happened so far, which no listing shows.
+  struct History {
+    bool has_looked = false;
+    bool needs_nothing = false;
+    bool has_yielded = false;
+    bool has_quieted_head = false;
+    bool has_withdrawn_key = false;
+    std::optional<Clock::time_point> head_launched_at;
+    std::string head_loss;
+    std::optional<Clock::time_point> waiting_since;
+    Clock::time_point probed_at = Clock::now();
+    std::set<std::string> short_types;
+    std::map<std::string, std::string> repeats;  ///< By token: why it settled nothing.
+    std::vector<Node> lost;
+    NodeIds terminated;
+    Strings problems;
+  };
+
+  Cluster& cluster_;
+  Goal goal_;
+  Options options_;
+  History history_;
+  Pace pace_;
+  LaunchPolicy policy_;
+  RemovalGate gate_;
+  Launcher launcher_;
+  Updater updater_;
+  Observer observer_;
+  std::unique_ptr<Backend> backend_;
+  HeadHold hold_;
+};
+
+}  // namespace clusterhost

@@ -1,0 +1,125 @@
+// What the goal `down` needs beside its removals.
+#include <algorithm>
+
+#include "node/head.hpp"
+#include "reconcile/reconciler.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost {
+namespace {
+
+bool is_for_head(const sdk::LaunchRequest& request) {
+  return sdk::matches(request.tags, {{tag::kind, "head"}});
+}
+
+}  // namespace
+
+/// Stops whatever could launch more nodes. True if the plan may be acted on in this round.
+bool Reconciler::clear_the_way(const Plan& plan) {
+  if (!gate_.approves_all()) {
+    if (plan.actions.empty()) return false;
+    gate_.require_ours({});
+    gate_.ask(plan.actions);
+  }
+  for (const auto& action : plan.actions) gate_.require_ours(observer_.find(action.node)->node);
+  if (lock_for_removal()) return false;
+
+  const auto head = cluster_.head();
+  const bool quiets_head =
+      head && hold_.state() == HeadHold::State::held && !history_.has_quieted_head;
+  const bool withdraws_key =
+      !goal_.workers_only && !goal_.down->nodes_only && !history_.has_withdrawn_key;
+  if ((quiets_head || withdraws_key) && !gate_.is_clear()) {
+    pace_.poll();
+    return false;
+  }
+  try {
+    history_.has_quieted_head = history_.has_quieted_head || quiets_head;
+    if (quiets_head && !goal_.can.self_setup && !has_launch_hash(*head)) {
+      end_ray_autoscaler(cluster_, *head);
+      pace_.wake();  // It took no lock, so it may have launched since we looked.
+    }
+    if (quiets_head && options_.on_locked) options_.on_locked();
+  } catch (const Error& error) {
+    log::warning("{}: {}", label_of(*head), error.describe());
+  }
+  try {
+    history_.has_withdrawn_key = true;
+    if (withdraws_key) cluster_.provider().authorize("");
+  } catch (const ProviderError& error) {
+    note_removals({}, {error.describe()});
+  }
+  return !resolve_launches() && !plan.actions.empty();
+}
+
+/// True if it tried, and the last listing is therefore out of date.
+bool Reconciler::lock_for_removal() {
+  const auto head = cluster_.head();
+  if (hold_.state() != HeadHold::State::none || !head || head->state != State::running ||
+      gate_.has_removed(*head)) {
+    return false;
+  }
+  lock_head(observer_.find(head->id), true);
+  hold_.join();
+  return true;
+}
+
+/// A launch that had no answer may have made nodes that no listing shows yet. Its token finds them.
+/// True if any may have come to light.
+bool Reconciler::resolve_launches() {
+  bool has_news = false;
+  for (const auto& [request, is_recent] : cluster_.inventory().unanswered()) {
+    if (goal_.workers_only && is_for_head(request)) continue;
+    if (is_recent) pace_.poll();
+    const auto [repeat, is_first] = history_.repeats.try_emplace(request.token);
+    if (!is_first) continue;
+    log::info("asking what became of a launch with no answer");
+    try {
+      for (const auto& node : launcher_.repeat(request).nodes) {
+        gate_.add_life(tag_of(node, tag::life));
+        if (!observer_.find(node.id)) observer_.add_launched(node);
+      }
+    } catch (const Error& error) {
+      repeat->second = error.what();
+    }
+    has_news = true;
+    pace_.wake();
+  }
+  return has_news;
+}
+
+void Reconciler::conclude_down() {
+  Strings remains;
+  std::set<NodeId> overdue;
+  for (const auto& action : observer_.plan().actions) overdue.insert(action.node);
+  for (const Node& listed : cluster_.nodes()) {
+    const NodeState* state = observer_.find(listed.id);
+    if ((state && state->phase == Phase::stuck) || (is_head(listed) && goal_.workers_only))
+      continue;
+    if (listed.state == State::unreachable) {
+      remains.push_back(fmt::format("{} is unreachable, and may still be running: {}",
+                                    label_of(listed), listed.reason));
+    } else if (!state || state->node.state == State::terminating || overdue.contains(listed.id)) {
+      remains.push_back(
+          fmt::format("{} is still {}", label_of(listed), sdk::to_string(listed.state)));
+    }
+  }
+  for (const auto& [request, is_recent] : cluster_.inventory().unanswered()) {
+    if (goal_.workers_only && is_for_head(request)) continue;
+    const std::string& why = history_.repeats[request.token];
+    remains.push_back(fmt::format(
+        "a launch of {} of type {} had no answer{}{}\nif it succeeded, they will have the tag "
+        "{}={}",
+        counted(request.count, "node"), request.node_type,
+        why.empty() ? "" : ", and cannot be looked up: ", why, tag::token, request.token));
+  }
+  try {
+    const bool is_clean = remains.empty() && history_.problems.empty();
+    if (is_clean && gate_.approves_all() && !goal_.down->nodes_only) backend_->clean_up();
+  } catch (const Error& error) {
+    remains.push_back(error.describe());
+  }
+  note_removals({}, remains);
+}
+
+}  // namespace clusterhost

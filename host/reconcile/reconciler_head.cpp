@@ -1,0 +1,180 @@
+// The reconciler's dealings with the head: there is to be one, and one client at a time acts on it.
+#include <algorithm>
+
+#include "node/head.hpp"
+#include "reconcile/reconciler.hpp"
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
+
+namespace clusterhost {
+namespace {
+
+using Verb = Action::Verb;
+using Hold = HeadHold::State;
+using Stage = HeadProgress::Stage;
+
+Error no_running_head() { return Error("the cluster has no running head", "run `clusterhost up`"); }
+
+}  // namespace
+
+/// Works towards holding the head. True if the plan may be acted on in this round.
+bool Reconciler::take_head(const Plan& plan) {
+  if (backend_->batches()) return hold();
+  NodeState* head = plan.head ? observer_.find(*plan.head) : nullptr;
+  const Action& first = plan.actions.front();
+  const Action* action = first.head && first.node == plan.head.value_or("") ? &first : nullptr;
+  if (goal_.workers_only && (!head || head->node.state != State::running)) throw no_running_head();
+  if (!head) {
+    // A static host may have to give up its old role before it can be the head.
+    if (!remove(plan)) launch_head(first.type);
+    return false;
+  }
+  HeadProgress& progress = updater_.head();
+  if (hold_.state() == Hold::held) {
+    if (hold_.instance() != instance_of(head->node)) withdraw("another head has taken over");
+    if (head->phase != Phase::updating && head->phase != Phase::failed) {
+      progress.state = plan.head_state;
+      progress.advance(action ? Stage::equipped : Stage::ready);
+    }
+    return true;
+  }
+  if (head->phase == Phase::failed) return false;
+
+  // A head that does not run cannot be locked, nor can anyone else hold it.
+  const bool replacing = action && action->verb == Verb::replace;
+  const bool is_out_of_reach = hold_.state() == Hold::out_of_reach;
+  if (replacing && (head->node.state != State::running || is_out_of_reach)) return true;
+  if (action && action->verb == Verb::start) {
+    start({*action});
+    return false;
+  }
+  if ((hold_.state() == Hold::none || is_out_of_reach) &&
+      (goal_.can.self_setup || !updater_.is_booting(*head))) {
+    lock_head(head, replacing);
+  }
+  // While our own head boots, nobody else can have it, so its workers need not wait. A head that is
+  // up at once is worth a second's wait for the lock.
+  if (!head->launched || hold_.state() > Hold::taking || head->phase == Phase::failed) return false;
+  if (Clock::now() - history_.head_launched_at.value() < 1s) {
+    pace_.poll();
+    return false;
+  }
+  progress.state = plan.head_state;
+  return true;
+}
+
+void Reconciler::launch_head(const std::string& type) {
+  // Only now that a listing has no head does the error stand: another client may have launched one.
+  if (const auto& error = policy_.standing(LaunchPolicy::head).error) throw Error(*error);
+  const bool old_one_remains = std::ranges::any_of(cluster_.nodes(), [](const Node& node) {
+    return is_head(node) && node.state == State::running;
+  });
+  const bool is_promised = history_.head_launched_at && !goal_.can.ids_at_launch;
+  pace_.poll();
+  if (old_one_remains || is_promised || launcher_.must_wait(type, true, 1)) return;
+
+  log::info("launching the head, of type {}", type);
+  const sdk::Launched launched = launcher_.launch(type, true, 1);
+  for (const auto& node : launched.nodes) observer_.add_launched(node);
+  if (!launched.nodes.empty() || launched.accepted > 0) history_.head_launched_at = Clock::now();
+  pace_.wake();
+}
+
+/// A manager's cluster may have no `head`.
+void Reconciler::lock_head(const NodeState* head, bool for_removal) {
+  const Node node = head ? head->node : Node{};
+  gate_.require_ours(node);
+  const auto deadline = head ? updater_.boot_deadline(*head) : Clock::now();
+  hold_.take(node, deadline, for_removal, [this, node, for_removal] {
+    if (goal_.down) return;  // Not before a listing has shown that this is still our cluster.
+    if (options_.on_locked && !options_.on_locked()) history_.has_yielded = true;
+    if (history_.has_yielded || goal_.can.self_setup || backend_->batches()) return;
+    const std::string& key = updater_.head().cluster_key = equip_head(cluster_, node);
+    if (for_removal || key.empty()) return;
+    cluster_.provider().authorize(key);
+    launcher_.add_key(key);
+  });
+}
+
+bool Reconciler::hold() {
+  if (hold_.state() == Hold::none || hold_.state() == Hold::out_of_reach) {
+    const auto head = cluster_.head();
+    const NodeState* state =
+        head && head->state == State::running ? observer_.find(head->id) : nullptr;
+    if (!state && !backend_->batches()) throw no_running_head();
+    lock_head(state, false);
+  }
+  hold_.join();
+  if (hold_.state() == Hold::lost) throw hold_.loss();
+  if (hold_.settle()) {
+    observer_.distrust_probes();
+    leave_notes();
+  }
+  return !history_.has_yielded;
+}
+
+/// Leaves on the head what the lock's next holder needs to know.
+void Reconciler::leave_notes() {
+  if (!hold_.is_locked()) return;
+  cluster_.share_host_keys();
+  if (const auto head = cluster_.head()) leave_journal(cluster_, *head);
+}
+
+void Reconciler::release() {
+  const OnExit at_end([this] { unlock(); });
+  hold_.cancel();
+  end_work();
+  backend_->settle();
+  hold_.join();
+  leave_notes();
+}
+
+void Reconciler::unlock() {
+  hold_.cancel();
+  hold_.release();
+  updater_.head().cluster_key.clear();
+  updater_.head().advance(Stage::unknown);
+}
+
+/// Two clients that found no head may each have launched one. Both see both, and the same one wins.
+void Reconciler::check_rivals(const Plan& plan) {
+  for (const auto& [instance, state] : observer_.all()) {
+    if (state.launched && state.phase != Phase::leaving && is_head(state.node) && plan.head &&
+        state.node.id != *plan.head && observer_.find(state.node.id)) {
+      withdraw(
+          fmt::format("another `clusterhost up` holds the cluster: it launched the head {} at "
+                      "the same time",
+                      *plan.head));
+    }
+  }
+}
+
+/// Removes what this run launched, and nothing else.
+void Reconciler::withdraw(const std::string& reason) {
+  hold_.cancel();
+  end_work();
+  backend_->settle();
+  Removals own;
+  for (const auto& [instance, state] : observer_.all()) {
+    if (!state.launched || state.phase == Phase::leaving) continue;
+    own.push_back({state.node,
+                   {.verb = Verb::terminate, .node = state.node.id, .discards_disk = true},
+                   true});
+  }
+  const Strings problems = gate_.withdraw(own);
+  const bool is_whole = std::ranges::all_of(own, [](const auto& removal) {
+    return removal.result == RemovalGate::Removal::Result::accepted;
+  });
+  Error error(reason, is_whole ? "this run has removed the nodes that it launched"
+                               : "run `clusterhost down` to remove what is left");
+  for (const auto& problem : problems) error.add_context(problem);
+  throw Error(error);
+}
+
+std::optional<Probe> Reconciler::head_probe() const {
+  const auto head = cluster_.head();
+  const auto state = head ? nodes().find(instance_of(*head)) : nodes().end();
+  return state == nodes().end() ? std::nullopt : state->second.probe;
+}
+
+}  // namespace clusterhost

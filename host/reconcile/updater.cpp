@@ -1,0 +1,88 @@
+#include "reconcile/updater.hpp"
+
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
+
+namespace clusterhost {
+
+Updater::Updater(Cluster& cluster, const Goal& goal, ShellOptions shell, Pace& pace,
+                 std::function<void(const std::string&)> on_failure)
+    : goal_(goal),
+      pace_(pace),
+      on_failure_(std::move(on_failure)),
+      delivery_(cluster, [this] { head_.await(HeadProgress::Stage::synced); }),
+      tags_(cluster, [this] { return updates_; }),
+      context_{cluster, goal, shell, tags_, delivery_, head_, slots_} {}
+
+bool Updater::is_booting(NodeState& state) {
+  const Node& node = state.node;
+  const bool has_address = !node.internal_ip.empty() || goal_.can.connect;
+  if (node.state == State::running && has_address && !goal_.can.self_setup) return false;
+  const std::string detail = node.reason.empty() ? "" : ": " + node.reason;
+  if (goal_.can.self_setup && tag_of(node, tag::status) == status::update_failed) {
+    fail(state, Error("it failed to set itself up" + detail));
+  } else if (Clock::now() > state.since + goal_.spec.boot_timeout) {
+    fail(state,
+         Error(fmt::format("it is not up after {} s{}", goal_.spec.boot_timeout.count(), detail),
+               "raise boot_timeout_s if it needs longer"));
+  } else {
+    log::progress(label_of(node), "booting" + detail);
+    pace_.poll();
+  }
+  return true;
+}
+
+Clock::time_point Updater::boot_deadline(const NodeState& state) const {
+  const std::string& status = tag_of(state.node, tag::status);
+  const bool was_up = goal_.can.reuses_machines ||
+                      (state.phase != Phase::starting && status != status::uninitialized &&
+                       status != status::waiting_for_ssh);
+  return was_up ? Clock::now() : state.since + goal_.spec.boot_timeout;
+}
+
+void Updater::update(NodeState& state) {
+  if (is_head(state.node)) head_.advance(HeadProgress::Stage::equipped);
+  const auto deadline = boot_deadline(state);
+  const Phase before = std::exchange(state.phase, Phase::updating);
+  // It ends with the task, also if that is cancelled before it begins.
+  const auto under_way = std::make_shared<OnExit>([this, &state, before] {
+    if (state.phase == Phase::updating) state.phase = before;
+    if (--updates_ == 0) pace_.wake();
+  });
+  ++updates_;
+  state.task->spawn([this, &state, before, deadline, under_way] {
+    try {
+      state.probe =
+          update_node(context_, {state.node, state.probe, before == Phase::updated}, deadline);
+      state.phase = Phase::updated;
+    } catch (const HeadFailed&) {
+      log::finish(label_of(state.node), "not started, since the head is not ready");
+    } catch (const Error& error) {
+      fail(state, error);
+    } catch (const std::exception& error) {
+      fail(state, Error(error.what()));
+    }
+  });
+}
+
+void Updater::fail(NodeState& state, const Error& error) {
+  state.phase = Phase::failed;
+  state.probe.reset();
+  NodeState::Trouble& trouble = state.trouble;
+  trouble.last = error;
+  trouble.is_cut_off = is_cut_off(error);
+  trouble.setup_failures += !dynamic_cast<const ConnectionError*>(&error);
+  trouble.retry_at = Clock::now() + back_off(++trouble.failures, 10s, 5min);
+  log::finish(label_of(state.node));
+  log::write(log::Level::error, label_of(state.node) + ": " + error.describe());
+  if (on_failure_) on_failure_(label_of(state.node) + ": " + error.what());
+  if (is_head(state.node)) head_.advance(HeadProgress::Stage::failed);
+}
+
+bool is_cut_off(const Error& error) {
+  using Cause = ConnectionError::Cause;
+  const auto* lost = dynamic_cast<const ConnectionError*>(&error);
+  return lost && (lost->cause() == Cause::dropped || lost->cause() == Cause::no_route);
+}
+
+}  // namespace clusterhost
