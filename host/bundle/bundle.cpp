@@ -4,30 +4,14 @@
 #include <link.h>
 #include <sys/utsname.h>
 
+#include "bundle/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost {
 namespace {
 
-// The library path is an argument of the loader, so no program that is started inherits it.
-constexpr const char* launcher_format = R"sh(#!/bin/sh
-root=$(CDPATH= cd -P -- "${{0%/*}}/.." && pwd) || exit
-exec "$root/{}" --inhibit-cache --library-path "$root/lib" "$root/{}" "$@"
-)sh";
-constexpr const char* program_place = "libexec/clusterhost";
-
-// Files are kept by digest, and a bundle is made of hard links to them.
-constexpr const char* enter_store =
-    "umask 077; mkdir -p ~/.clusterhost/{bundles,files} && cd ~/.clusterhost || exit\n";
-
-constexpr const char* remove_unused = R"sh(
-used=$(find . -maxdepth 6 \( -name bundles -o -name files -o -name mounts \) -prune -o -name bundle -type l -exec readlink {} \;)
-for old in $(find bundles -mindepth 1 -maxdepth 1 -mtime +0); do
-  [[ $used == *"$old"* ]] || { mv "$old" "$old.unused" && rm -rf "$old.unused"; }
-done
-find files -type f -links 1 -mtime +0 -exec rm -f {} +
-exit 0)sh";
+constexpr const char* program_place = "libexec/clusterhost";  // As in launcher.sh.
 
 struct File {
   fs::path source;
@@ -78,7 +62,7 @@ Contents copied_contents(const std::vector<Manifest>& plugins) {
   const Strings loader = runs_from_bundle()
                              ? Strings{root / bundle_loader, "--library-path", root / "lib"}
                              : Strings{interpreter()};
-  Contents contents{fmt::format(launcher_format, bundle_loader, program_place)};
+  Contents contents{fmt::format("#!/bin/sh\n{}", scripts::launcher.text)};
   const auto add = [&](const std::string& place, const fs::path& source) {
     // Of two libraries with one name the first wins, as it does in a process.
     if (!contents.files.contains(place)) contents.files[place] = {source, sha256_of_file(source)};
@@ -128,37 +112,13 @@ void require_our_architecture(const Node& node, const std::string& theirs) {
 void send_file(Transport& host, const File& file) {
   const Fd source(open(file.source.c_str(), O_RDONLY | O_CLOEXEC));
   if (!source) throw system_failure("cannot read " + file.source.string());
-  const std::string script =
-      enter_store + fmt::format(R"sh(draft=files/{0}.{1}; trap 'rm -f "$draft"' EXIT
-cat >"$draft" && digest=$(sha256sum <"$draft") || exit
-[[ $digest == {0}* ]] || {{ echo 'it changed on the way' >&2; exit 1; }}
-chmod 500 "$draft" && mv -f "$draft" files/{0})sh",
-                                file.digest, random_token());
   const Deadline deadline(30min, "sending " + file.source.string() + " takes too long");
   Output output;
   Streams streams = output.streams();
   streams.input_fd = source.get();
-  output.status = host.run(script, streams);
+  output.status = host.run(ScriptCall{scripts::store_file, {file.digest}}.text(), streams);
   if (output.status == 0) return;
   throw Error(fmt::format("cannot send {}: {}", file.source.string(), output.complaint()));
-}
-
-std::string assemble_script(const Contents& contents) {
-  std::string script = fmt::format(
-      R"sh(draft=bundles/draft-{}; trap 'rm -rf "$draft"' EXIT
-mkdir -p "$draft"/{{bin,libexec,loader,lib/clusterhost/plugins}} || exit
-printf %s {} >"$draft/bin/clusterhost" && chmod 500 "$draft/bin/clusterhost" || exit
-)sh",
-      random_token(), shell_quote(contents.launcher));
-  for (const auto& [place, file] : contents.files) {
-    script += fmt::format("ln files/{} \"$draft\"/{} || exit\n", file.digest, shell_quote(place));
-  }
-  // Trying it shows a home that forbids programs. Another client may have been quicker.
-  return script + fmt::format(R"sh("$draft/bin/clusterhost" --version >/dev/null || exit
-mv -T "$draft" bundles/{0} 2>/dev/null || [[ -d bundles/{0} ]] || exit
-ln -sfn bundles/{0}/bin bin || exit
-)sh",
-                              contents.id);
 }
 
 Contents contents_for(Cluster& cluster, std::vector<Manifest> plugins) {
@@ -174,12 +134,8 @@ Bundle ship_bundle(Cluster& cluster, const Node& node, const std::vector<Manifes
   const Contents contents = contents_for(cluster, more_plugins);
   const TransportPtr host = cluster.reach(node).host;
 
-  const std::string answer =
-      host->check("look for clusterhost on " + label_of(node),
-                  enter_store + fmt::format(R"sh(echo; echo clusterhost-store; uname -sm; pwd
-[[ -d bundles/{0} ]] || exec ls files
-touch bundles/{0}; [[ bin -ef bundles/{0}/bin ]] || ln -sfn bundles/{0}/bin bin; echo whole)sh",
-                                            contents.id));
+  const std::string answer = host->check("look for clusterhost on " + label_of(node),
+                                         ScriptCall{scripts::find_bundle, {contents.id}});
   Strings lines = split(answer, '\n');  // A start-up file may have printed something first.
   lines.erase(lines.begin(), std::find(lines.begin(), lines.end(), "clusterhost-store"));
   if (lines.size() < 3) throw Error(label_of(node) + " does not say what kind of machine it is");
@@ -200,8 +156,11 @@ touch bundles/{0}; [[ bin -ef bundles/{0}/bin ]] || ln -sfn bundles/{0}/bin bin;
                                               counted(missing.size(), "file"), bytes / 1e6));
   }
   run_concurrently(missing.size(), 4, [&](std::size_t i) { send_file(*host, missing[i]); });
-  host->check("install clusterhost on " + label_of(node),
-              enter_store + assemble_script(contents) + remove_unused);
+  ScriptCall install{scripts::install_bundle, {contents.id, contents.launcher}};
+  for (const auto& [place, file] : contents.files) {
+    install.arguments.insert(install.arguments.end(), {file.digest, place});
+  }
+  host->check("install clusterhost on " + label_of(node), install);
   log::finish(label_of(node));
   return bundle;
 }

@@ -34,11 +34,11 @@ class Service {
 
   /// Gives `sink` the last `lines` of all that it printed and, with `follow`, goes on for ever.
   void read_log(int lines, bool follow, const Sink& sink);
-  /// Bash for its directory on the node, where the program may keep files of its own.
+  /// Its directory from the node's home, where the program may keep files of its own.
   const std::string& dir() const { return dir_; }
 
  private:
-  std::string run(const std::string& what, const std::string& script);
+  std::string run(const std::string& what, Strings arguments);
 
   TransportPtr host_;
   std::string name_;

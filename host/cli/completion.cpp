@@ -1,6 +1,7 @@
 #include "cli/completion.hpp"
 
 #include "cli/help.hpp"
+#include "cli/scripts.hpp"
 #include "transport/transport.hpp"
 
 namespace clusterhost::cli {
@@ -27,67 +28,16 @@ std::map<std::string, std::vector<Word>> next_words() {
   return next;
 }
 
-/// The arms of a `case` that set the array `next`.
-std::string case_arms(bool with_help) {
+/// A shell function that sets the array `next`.
+std::string next_function(bool with_help) {
   std::string arms;
   for (const auto& [before, words] : next_words()) {
     Strings items;
     for (const auto& [text, help] : words) items.push_back(with_help ? text + ":" + help : text);
     arms += fmt::format("    {}) next=({}) ;;\n", shell_quote(before), shell_join(items));
   }
-  return arms;
+  return "_clusterhost_next() {\n  case $1 in\n" + arms + "    *) return 1 ;;\n  esac\n}\n";
 }
-
-// Each script follows the typed words for as long as they lead to a longer command.
-constexpr const char* bash_script = R"sh(_clusterhost_next() {{
-  case $1 in
-{}    *) return 1 ;;
-  esac
-}}
-
-_clusterhost() {{
-  local seen= word next typed=${{COMP_WORDS[COMP_CWORD]}}
-  for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
-    _clusterhost_next "${{seen:+$seen }}$word" && seen=${{seen:+$seen }}$word
-  done
-  _clusterhost_next "$seen"
-  [[ ${{next[0]}} != -* || $typed == -* ]] || return 0
-  mapfile -t COMPREPLY < <(compgen -W "${{next[*]}}" -- "$typed")
-}}
-complete -o default -F _clusterhost clusterhost
-)sh";
-
-constexpr const char* zsh_script = R"sh(#compdef clusterhost
-
-_clusterhost_next() {{
-  case $1 in
-{}    *) return 1 ;;
-  esac
-}}
-
-_clusterhost() {{
-  local seen= word
-  local -a next
-  for word in "${{(@)words[2,CURRENT-1]}}"; do
-    _clusterhost_next "${{seen:+$seen }}$word" && seen=${{seen:+$seen }}$word
-  done
-  _clusterhost_next "$seen"
-  if [[ $next[1] != -* || $PREFIX == -* ]]; then _describe clusterhost next; else _files; fi
-}}
-
-# This is either loaded from $fpath for a completion, or sourced.
-if [[ $funcstack[1] == _clusterhost ]]; then _clusterhost; else compdef _clusterhost clusterhost; fi
-)sh";
-
-constexpr const char* fish_start = R"sh(function __clusterhost_after
-    set -l seen ''
-    for word in (commandline -opc)[2..]
-        set -l longer (string trim -- "$seen $word")
-        contains -- $longer {} && set seen $longer
-    end
-    test "$seen" = "$argv"
-end
-)sh";
 
 std::string fish_script() {
   Strings known;
@@ -100,14 +50,16 @@ std::string fish_script() {
                            shell_quote(help));
     }
   }
-  return fmt::format(fish_start, shell_join(known)) + rules;
+  return fmt::format("set -g __clusterhost_commands {}\n{}{}", shell_join(known),
+                     scripts::fish_completion.text, rules);
 }
 
 }  // namespace
 
 std::string completion_for(const std::string& shell) {
-  if (shell == "bash") return fmt::format(bash_script, case_arms(false));
-  if (shell == "zsh") return fmt::format(zsh_script, case_arms(true));
+  if (shell == "bash") return next_function(false).append(scripts::bash_completion.text);
+  if (shell == "zsh")
+    return "#compdef clusterhost\n" + next_function(true).append(scripts::zsh_completion.text);
   if (shell == "fish") return fish_script();
   throw UsageError(fmt::format("there is no completion for \"{}\"", shell),
                    "choose bash, zsh or fish");

@@ -31,3 +31,11 @@ configure_file(
   output: 'template_files.inc',
   configuration: {'ENTRIES': template_entries},
 )
+layer_sources += custom_target(
+  input: [
+    'scripts/bash_completion.sh',
+    'scripts/fish_completion.fish',
+    'scripts/zsh_completion.zsh',
+  ],
+  kwargs: embedded,
+)

@@ -101,7 +101,7 @@ void connect(Trial& trial) {
   skip_unless_declared(trial.can().connect, "connect");
   const Nodes& nodes = trial.nodes();
   const std::string text = R"(two  "words" $HOME * 'and' \)";
-  const std::string script = "cat; printf %s " + shell_quote(text) + "\necho told >&2; exit 7";
+  const std::string script = "cat; printf %s " + shell_quote(text) + "; echo told >&2; exit 7";
   for (const auto& [id, access] : trial.provider().connect(nodes)) {
     expect(with_id(nodes, id), "it gave access to {}, which it was not asked about", id);
     if (access.argv.empty()) continue;

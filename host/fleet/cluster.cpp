@@ -4,6 +4,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "fleet/guards.hpp"
+#include "fleet/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -233,8 +234,8 @@ void Cluster::share_host_keys() {
   if (unshared_keys_.empty() || !leader) return;
   reach(*leader).host->check(
       "store the workers' host keys",
-      fmt::format("printf %s {} >>{}/host_keys", shell_quote(std::exchange(unshared_keys_, {})),
-                  node_dir(*leader)));
+      ScriptCall{scripts::share_host_keys,
+                 {relative_node_dir(*leader), std::exchange(unshared_keys_, {})}});
 }
 
 std::string Cluster::public_key() {

@@ -5,3 +5,4 @@ layer_sources = files(
   'node.cpp',
   'tag_writer.cpp',
 )
+layer_sources += custom_target(input: ['scripts/share_host_keys.sh'], kwargs: embedded)

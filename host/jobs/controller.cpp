@@ -2,6 +2,7 @@
 
 #include <clusterhost/wire.hpp>
 
+#include "jobs/scripts.hpp"
 #include "reconcile/executor.hpp"
 #include "reconcile/teardown.hpp"
 #include "support/digest.hpp"
@@ -15,15 +16,9 @@ constexpr const char* service_name = "controller";
 constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
 constexpr auto most_wait = 10min;
 
-// It lasts until we hang up. The lock is refused while the controller is stopping itself.
-constexpr const char* presence_script = R"sh(umask 077; mkdir -p {0} && cd {0} || exit
-exec 9>>presence && flock -s -w 1 9 && touch presence || exit 75
-[[ -e {1}/run ]]; printf '\nhere %s %s\n' $? "$PWD"
-read -r; touch -c presence)sh";
-
-/// Bash for the controller's directory. It goes with the machine, even where that is used again.
+/// The controller's directory in the home. It goes with the machine, even where that is used again.
 std::string directory_of(const Cluster& cluster, const Node& head) {
-  return fmt::format("{}/controller-{}", cluster.node_dir(head),
+  return fmt::format("{}/controller-{}", cluster.relative_node_dir(head),
                      sha256(instance_of(head)).substr(0, 8));
 }
 
@@ -124,14 +119,14 @@ bool Controller::peek() {
     const Deadline deadline(2min, "the controller does not answer");
     host_ = cluster_->reach(node).host;
     const Service service(*cluster_, node, service_name);
-    program_ = service.dir() + "/bundle/bin/clusterhost";
+    program_ = "~/" + service.dir() + "/bundle/bin/clusterhost";
     const auto said = std::make_shared<Output>();
     const auto changed = std::make_shared<Signal>();
     said->status = -1;
     presence_ = std::make_unique<Tasks>();
     presence_->spawn(
         [host = host_, said, changed,
-         script = fmt::format(presence_script, directory_of(*cluster_, node), service.dir())] {
+         call = ScriptCall{scripts::presence, {directory_of(*cluster_, node), service.dir()}}] {
           Streams streams = said->streams();
           streams.hold_input = true;
           streams.out = [&](std::string_view data) {
@@ -139,7 +134,7 @@ bool Controller::peek() {
             changed->notify();
           };
           try {
-            said->status = host->run(script, streams);
+            said->status = host->run_script(call, streams);
           } catch (const Error& error) {
             *said = {255, "", error.what()};
           }

@@ -8,3 +8,11 @@ layer_sources = files(
   'store.cpp',
   'submission.cpp',
 )
+layer_sources += custom_target(
+  input: [
+    'scripts/follow_attempt.sh',
+    'scripts/keep_attempt.sh',
+    'scripts/presence.sh',
+  ],
+  kwargs: embedded,
+)

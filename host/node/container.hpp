@@ -18,11 +18,6 @@ std::string host_path(const ClusterSpec& spec, const Recipe& recipe, const Mount
 /// Pulls the recipe's image, if it has one, and removes the container that `previous` describes.
 std::string make_way_script(const ClusterSpec& spec, const Recipe& recipe, const Json& previous);
 std::string start_container_script(const ClusterSpec& spec, const Recipe& recipe);
-/// Removes a described container that is known to be ours.
-std::string remove_container_script(const Json& description);
-/// Removes the container if it bears the cluster's label.
-std::string remove_labelled_container_script(const std::string& cluster,
-                                             const Container& container);
 /// Succeeds if the container runs.
 std::string container_runs_script(const Container& container);
 

@@ -1,6 +1,8 @@
 #include "node/delivery.hpp"
 
 #include "node/container.hpp"
+#include "node/scripts.hpp"
+#include "node/shell.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -23,7 +25,8 @@ Sink transfer_meter(const Node& node, const std::string& what) {
 Delivery::Delivery(Cluster& cluster, std::function<void()> await_head)
     : cluster_(cluster), await_head_(std::move(await_head)) {}
 
-void Delivery::send_mount(const Node& node, const Mount& mount, bool compare_contents) {
+void Delivery::send_mount(const Node& node, const Mount& mount, bool compare_contents,
+                          const std::string& digest) {
   const ClusterSpec& spec = cluster_.spec();
   const Recipe& recipe = recipe_of(spec, node);
   Transfer transfer = mount_transfer(mount, host_path(spec, recipe, mount), spec.sync_rules);
@@ -37,7 +40,7 @@ void Delivery::send_mount(const Node& node, const Mount& mount, bool compare_con
     const auto head = cluster_.head();
     if (head && route.ssh && route.ssh->indirect && !route.ssh->keys.known().empty()) {
       await_head_();
-      pass_on(*head, *route.ssh, stage_on_head(*head, mount), transfer);
+      pass_on(*head, *route.ssh, stage_on_head(*head, mount, digest), transfer);
     } else {
       compress_if_far(transfer, node, route);
       upload(*route.host, transfer);
@@ -58,15 +61,18 @@ fs::path Delivery::staged_path(const ClusterSpec& spec, const Mount& mount) {
 
 // The head's commands may change its own copy, so workers get one that is kept apart. rsync fills
 // that from the head's copy, and sends only what differs.
-std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
+std::string Delivery::stage_on_head(const Node& head, const Mount& mount,
+                                    const std::string& digest) {
   const Semaphore::Slot turn(staging_);
-  if (staged_.contains(mount.target)) return staged_[mount.target];
   const ClusterSpec& spec = cluster_.spec();
+  const fs::path staged = staged_path(spec, mount);
+  const std::string edition = instance_of(head) + " " + digest;
+  if (staged_[mount.target] == edition) return staged;
+  staged_.erase(mount.target);  // A copy that fails leaves neither the old files nor the new.
   const Route route = cluster_.reach(head);
   Transfer transfer = mount_transfer(mount, host_path(spec, spec.head, mount), spec.sync_rules);
 
   const fs::path own = plain_remote_path(transfer.remote);
-  const fs::path staged = staged_path(spec, mount);
   transfer.remote = cluster_.relative_node_dir(head) / staged;
   const fs::path stage = fs::path(transfer.remote).parent_path();
   transfer.options = {
@@ -76,7 +82,8 @@ std::string Delivery::stage_on_head(const Node& head, const Mount& mount) {
   compress_if_far(transfer, head, route);
   upload(*route.host, transfer);
   log::finish(label_of(head));
-  return staged_[mount.target] = staged;
+  staged_[mount.target] = edition;
+  return staged;
 }
 
 void Delivery::pass_on(const Node& head, const SshConnection& worker, const std::string& staged,
@@ -94,14 +101,13 @@ void Delivery::pass_on(const Node& head, const SshConnection& worker, const std:
                    "-oConnectTimeout=30 -oStrictHostKeyChecking=yes -oUserKnownHostsFile={} "
                    "-oHostKeyAlias=node -oHostName={} -p{} -l{}",
                    pin, worker.settings.hostname, worker.settings.port, worker.settings.user),
-       "--rsync-path=" +
-           shell_join(bash_argv(receiver_preamble(transfer.remote) + "; exec rsync \"$@\"")) +
-           " rsync",
-       staged, "node:" + plain_remote_path(transfer.remote)});
+       "--rsync-path=" + receiver_command(transfer.remote), staged,
+       "node:" + plain_remote_path(transfer.remote)});
   const Semaphore::Slot turn(passing_);
-  const Output output = cluster_.reach(head).host->capture(
-      fmt::format("cd {} && printf %s {} >{} && exec {}", cluster_.node_dir(head),
-                  shell_quote(known_hosts), pin, shell_join(argv)));
+  argv.insert(argv.begin(), {cluster_.relative_node_dir(head), pin, known_hosts});
+  Output output;
+  output.status =
+      run_leased(*cluster_.reach(head).host, {scripts::pass_on, argv}, output.streams());
   if (output.status != 0) throw Error("the head cannot pass it on: " + output.complaint());
 }
 

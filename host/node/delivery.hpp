@@ -11,15 +11,17 @@ class Delivery {
   /// `await_head` returns once the head has its own copy of the mounts and workers trust its key.
   Delivery(Cluster& cluster, std::function<void()> await_head);
 
-  /// To a worker that only the head can reach, the mount goes up once and the head passes it on.
-  /// With `compare_contents`, files of the same size and time are not taken to be the same.
-  void send_mount(const Node& node, const Mount& mount, bool compare_contents);
+  /// To a worker that only the head can reach, the mount goes up once for each `digest`, and the
+  /// head passes it on. With `compare_contents`, files of the same size and time are not taken to
+  /// be the same.
+  void send_mount(const Node& node, const Mount& mount, bool compare_contents,
+                  const std::string& digest = {});
 
   /// Fetches the files from the head once for each `stamp`, and skips those that it lacks.
   void send_synced_files(const Node& worker, const std::string& stamp);
 
   /// Puts a copy of the mount on the head, for workers, and returns its `staged_path`.
-  std::string stage_on_head(const Node& head, const Mount& mount);
+  std::string stage_on_head(const Node& head, const Mount& mount, const std::string& digest = {});
   /// Relative to the head's directory of records.
   static fs::path staged_path(const ClusterSpec& spec, const Mount& mount);
 
@@ -30,7 +32,7 @@ class Delivery {
   Cluster& cluster_;
   std::function<void()> await_head_;
   Semaphore staging_;
-  std::map<std::string, std::string> staged_;
+  std::map<std::string, std::string> staged_;  ///< By target: which head has which digest.
   Semaphore passing_{4};  ///< sshd allows a connection ten sessions, and the head needs some.
   Semaphore fetching_;
   std::string fetched_stamp_;

@@ -9,23 +9,6 @@
 namespace clusterhost {
 namespace {
 
-// Ray's autoscaler rereads the file, and would terminate the workers on reading ours. SIGKILL,
-// since on SIGTERM it may take them with it.
-constexpr const char* end_autoscaler_script = R"sh(
-config=~/ray_bootstrap_config.yaml
-if [[ -e $config ]] && ! grep -q '^# Written by clusterhost' "$config"; then
-  for file in $(grep -lsE 'autoscaler/(_private|v2)/monitor\.py' /proc/[0-9]*/cmdline); do
-    [[ -O $file ]] && grep -qs 'ray_bootstrap_config\.yaml' "$file" || continue
-    pid=${file//[^0-9]/}
-    kill -KILL "$pid"
-    for _ in {1..100}; do grep -qs . "$file" || continue 2; sleep 0.1; done
-    echo "Ray's autoscaler (process $pid) does not end" >&2
-    exit 1
-  done
-  cp -p "$config" "$config.before-clusterhost" || exit
-fi
-)sh";
-
 /// Ray wants every top-level key, and every node type that is in use.
 Json readonly_config(Cluster& cluster) {
   const ClusterSpec& spec = cluster.spec();
@@ -64,51 +47,50 @@ Json readonly_config(Cluster& cluster) {
 }
 
 /// Runs `script` where Ray runs. A container that is not running has no Ray.
-std::string beside_ray(const ClusterSpec& spec, const std::string& script) {
+std::string beside_ray(const ClusterSpec& spec, const ScriptCall& call) {
   const auto& container = spec.head.container;
-  if (!container) return "(" + script + "\n) || exit\n";
-  return fmt::format("if {}; then printf %s {} | {} || exit; fi\n",
-                     container_runs_script(*container), shell_quote(sized(script)),
-                     in_container(*container, run_input));
+  if (!container) return call.text();
+  return fmt::format("if {}; then printf %s {} | {}; fi", container_runs_script(*container),
+                     shell_quote(sized(call.text())), in_container(*container, run_input));
 }
 
 }  // namespace
 
 void end_ray_autoscaler(Cluster& cluster, const Node& head) {
   cluster.reach(head).host->check("end Ray's own autoscaler",
-                                  beside_ray(cluster.spec(), end_autoscaler_script));
+                                  beside_ray(cluster.spec(), {scripts::end_ray_autoscaler}));
 }
 
 std::string equip_head(Cluster& cluster, const Node& head) {
   const std::string config =
       "# Written by clusterhost (version 1), which scales this cluster. Ray only reports.\n" +
       sdk::to_text(readonly_config(cluster));
-  std::string script =
-      beside_ray(cluster.spec(),
-                 fmt::format(R"({}printf '%s\n' {} >"$config.$$" && mv "$config.$$" "$config")",
-                             end_autoscaler_script, shell_quote(config)));
+  const ClusterSpec& spec = cluster.spec();
+  const std::string dir = cluster.relative_node_dir(head);
+  const std::string name_entry = "\"cluster_name\":" + sdk::to_text(spec.name);
   const Route route = cluster.reach(head);
-  const bool has_ssh =
-      route.ssh || (cluster.spec().on_head && !cluster.spec().auth.private_key.empty());
-  if (has_ssh) {
-    // The key belongs to one life of the head. Its comment is the same for all, to find its line
-    // by.
-    script += fmt::format(R"sh(cd {} || exit
-if [[ ! -s cluster_key.pub || $(<cluster_key.for) != {instance} ]] 2>/dev/null; then
-  rm -f cluster_key cluster_key.pub
-  ssh-keygen -q -t ed25519 -N '' -C {} -f cluster_key </dev/null >&2 || exit
-  echo {instance} >cluster_key.for
-fi
-echo; cat cluster_key.pub)sh",
-                          cluster.node_dir(head), "clusterhost:" + slug(cluster.spec().name),
-                          fmt::arg("instance", shell_quote(instance_of(head))));
-  }
-  const Strings lines = split(route.host->check("equip the head", script), '\n');
+  const bool has_ssh = route.ssh || (spec.on_head && !spec.auth.private_key.empty());
+  const ScriptCall call{scripts::equip_head,
+                        {dir, beside_ray(spec, {scripts::configure_ray, {dir, config, name_entry}}),
+                         has_ssh ? instance_of(head) : "", "clusterhost:" + slug(spec.name)}};
+  const Strings lines = split(route.host->check("equip the head", call), '\n');
   return has_ssh && !lines.empty() ? lines.back() : "";
 }
 
-std::string authorize_script(const std::string& key) {
-  return sdk::ScriptCall{scripts::trust_key, {key}}.text();
+std::string with_own_ray_config(const Cluster& cluster, const Node& head, std::string command) {
+  const std::string name = "/ray_bootstrap_config.yaml";
+  const std::string dir = "/" + cluster.relative_node_dir(head);
+  for (const std::string home : {"~", "$HOME", "${HOME}"}) {
+    for (std::size_t at = 0; (at = command.find(home + name, at)) != std::string::npos; ++at) {
+      const bool has_suffix = command[at + home.size() + name.size()] == '.';
+      if (!has_suffix) command.insert(at + home.size(), dir);
+    }
+  }
+  return command;
+}
+
+void trust_key(Transport& node, const std::string& key) {
+  node.check("authorise the cluster key", ScriptCall{scripts::trust_key, {key}});
 }
 
 }  // namespace clusterhost

@@ -13,7 +13,10 @@ void end_ray_autoscaler(Cluster& cluster, const Node& head);
 /// the cluster key if this head has none. Returns its public line; nothing if the head has no SSH.
 std::string equip_head(Cluster& cluster, const Node& head);
 
-/// Bash that makes `key` the cluster's only line in ~/.ssh/authorized_keys.
-std::string authorize_script(const std::string& key);
+/// Heads may share a home, so each has a copy of that file. This makes a start command name it.
+std::string with_own_ray_config(const Cluster& cluster, const Node& head, std::string command);
+
+/// Makes `key` the cluster's only line in ~/.ssh/authorized_keys.
+void trust_key(Transport& node, const std::string& key);
 
 }  // namespace clusterhost

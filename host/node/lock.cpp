@@ -4,38 +4,21 @@
 
 #include <array>
 
+#include "node/scripts.hpp"
+#include "node/shell.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost {
 namespace {
 
-// Needs $dir, $me and $yields. A client that waits holds "queue" shared, which is how a holder that
-// yields learns of it, and why that holder does not take the lock back first. Thirty seconds
-// without a heartbeat end the script, as the end of its input does at once.
-// A client is handed the journal on the head, whose nodes may not be in any listing yet.
-constexpr const char* lock_script = R"sh(
-(umask 077 && mkdir -p "$dir") && exec 9>>"$dir/lock" 8>>"$dir/queue" || exit
-command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; exit 127; }
-heard=$SECONDS
-pause() {
-  if read -r -t "$1" _; then heard=$SECONDS; elif (($? <= 128 || SECONDS - heard > 30)); then exit 0; fi
+constexpr auto lease = 30s;  // As in lock.sh.
+
+/// Unlike Clock, it runs on while this computer sleeps, as the head's does.
+Duration since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return Duration(now.tv_sec * 1000 + now.tv_nsec / 1'000'000);
 }
-unwanted() { [[ $yields != yields ]] || { flock -n 8 && flock -u 8; }; }
-until unwanted && flock -n 9; do
-  [[ $yields == yields ]] || flock -s 8
-  read -r holder 2>/dev/null <"$dir/holder" && printf '\nbusy %s\n' "$holder"
-  pause 0.1
-done
-exec 8>>"$dir/queue"
-echo "$yields $me" >"$dir/holder"
-[[ $yields == yields ]] || for file in "$dir"/launches/*.json; do
-  [[ -e $file ]] && printf '\nlaunch %s\n' "$(<"$file")" && rm "$file"
-done
-printf '\nheld\n'
-while unwanted; do pause 0.25; done
-echo wanted
-while :; do pause 5; done
-)sh";
 
 std::string who_we_are(const std::string& purpose) {
   std::array<char, 256> host{};
@@ -52,27 +35,26 @@ std::string who_we_are(const std::string& purpose) {
 }  // namespace
 
 HeadLock::HeadLock(Cluster& cluster, const Node& head, Options options)
-    : options_(std::move(options)) {
-  const std::string script = fmt::format(
-      "dir={}/{} me={} yields={}{}", cluster.node_dir(head), options_.subject,
-      shell_quote(who_we_are(options_.purpose)), options_.yields ? "yields" : "stays", lock_script);
+    : options_(std::move(options)), last_heard_(since_boot()) {
+  const ScriptCall call{scripts::lock,
+                        {cluster.relative_node_dir(head) + "/" + options_.subject,
+                         options_.yields ? "yields" : "stays", who_we_are(options_.purpose)}};
   heartbeats_.write.set_nonblocking();
-  tasks_.spawn([this] {
-    while (write_all(heartbeats_.write.get(), "\n")) sleep_for(5s);
-  });
-  tasks_.spawn([this, script, host = cluster.reach(head).host] {
+  tasks_.spawn([this, call, host = cluster.reach(head).host] {
     Lines lines([this](std::string_view line) { hear(line); });
     Output output;
     try {
-      output.status = host->run(script, {.input_fd = heartbeats_.read.get(),
-                                         .out = lines.sink(),
-                                         .err = keep_tail(output.err, 4096)});
-      lost_ = output.complaint();
+      output.status = host->run_script(call, {.input_fd = heartbeats_.read.get(),
+                                              .out = lines.sink(),
+                                              .err = keep_tail(output.err, 4096)});
+      lose(output.complaint());
     } catch (const Error& error) {
-      lost_ = error.what();
+      lose(error.what());
     }
-    changed_.notify();
-    if (held_ && options_.on_change) options_.on_change();
+  });
+  tasks_.spawn([this] {
+    for (; lost().empty(); sleep_for(heartbeat_interval)) beat();
+    lose(lost());
   });
 
   const auto start = Clock::now();
@@ -95,7 +77,35 @@ HeadLock::HeadLock(Cluster& cluster, const Node& head, Options options)
   for (const auto& entry : launches_) cluster.inventory().adopt(entry);
 }
 
+const std::string& HeadLock::lost() const {
+  static const std::string overdue = "the head has not heard from this computer for 30 s";
+  return lost_.empty() && held_ && since_boot() - last_heard_ >= lease ? overdue : lost_;
+}
+
+bool HeadLock::confirm() {
+  const Duration asked = since_boot();
+  if (lost().empty()) beat();
+  while (lost().empty() && last_heard_ < asked) changed_.wait_for(1s);
+  return lost().empty();
+}
+
+// The head sends each heartbeat back, so its text is the time.
+void HeadLock::beat() {
+  write_all(heartbeats_.write.get(), fmt::format("{}\n", since_boot().count()));
+}
+
+void HeadLock::lose(const std::string& why) {
+  if (!lost_.empty()) return;
+  lost_ = lost().empty() ? why : lost();
+  heartbeats_.write.close();  // A lock in doubt is given up, so that nobody waits for it.
+  changed_.notify();
+  if (held_ && options_.on_change) options_.on_change();
+}
+
 void HeadLock::hear(std::string_view line) {
+  if (line.starts_with("heard ") && lost().empty()) {
+    last_heard_ = std::max(last_heard_, Duration(std::atoll(std::string(line.substr(6)).c_str())));
+  }
   if (line == "held") held_ = true;
   if (line.starts_with("launch ")) launches_.emplace_back(line.substr(7));
   if (line.starts_with("busy ")) {
@@ -112,17 +122,12 @@ void HeadLock::hear(std::string_view line) {
 
 void leave_journal(Cluster& cluster, const Node& head) {
   if (!cluster.can().find || cluster.spec().on_head) return;
-  std::string files;
+  ScriptCall call{scripts::leave_journal, {cluster.relative_node_dir(head)}};
   for (const auto& [name, text] : cluster.inventory().journal()) {
-    files += shell_join({"leave", name, text}) + "\n";
+    call.arguments.insert(call.arguments.end(), {name, text});
   }
-  if (files.empty()) return;
-  cluster.reach(head).host->check(
-      "note the launches on the head",
-      fmt::format(R"sh(umask 077; mkdir -p {0}/launches && cd {0}/launches || exit
-leave() {{ printf %s "$2" >draft && mv draft "$1" || exit; }}
-{1})sh",
-                  cluster.node_dir(head), files));
+  if (call.arguments.size() > 1)
+    cluster.reach(head).host->check("note the launches on the head", call);
 }
 
 }  // namespace clusterhost

@@ -26,17 +26,21 @@ class HeadLock {
   /// Throws ClusterBusy, naming the holder, if patience runs out.
   HeadLock(Cluster& cluster, const Node& head, Options options);
 
-  /// Why the lock is no longer held, if so.
-  const std::string& lost() const { return lost_; }
-  /// Whether the lock is held now, by the head's own word.
-  bool confirm() { return lost_.empty(); }
+  /// Why the lock is no longer held, or may not be. That is never taken back.
+  const std::string& lost() const;
+  /// Whether the lock is held now, by the head's own word. It costs one round trip. If this is
+  /// false, the lock is lost.
+  bool confirm();
   bool wanted() const { return wanted_; }
 
  private:
   void hear(std::string_view line);
+  void beat();
+  void lose(const std::string& why);
 
   Options options_;
   Pipe heartbeats_ = make_pipe();
+  Duration last_heard_;  ///< When we sent the last heartbeat that the head has answered.
   bool held_ = false;
   bool wanted_ = false;
   std::string holder_;

@@ -3,6 +3,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "node/container.hpp"
+#include "node/scripts.hpp"
 #include "node/shell.hpp"
 #include "support/json.hpp"
 
@@ -16,8 +17,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeRecord, instance, node_confi
 namespace {
 
 constexpr int record_version = 1;
-/// Starts each line of a probe's answer, which a noisy ~/.bashrc may share.
-constexpr std::string_view answer = "clusterhost ";
 
 std::string synced_files_script(const ClusterSpec& spec) {
   Strings paths;
@@ -25,35 +24,20 @@ std::string synced_files_script(const ClusterSpec& spec) {
   const std::string stamp =
       fmt::format("find -H {} -type f -exec cksum {{}} + 2>/dev/null | LC_ALL=C sort | cksum",
                   shell_join(paths));
-  return fmt::format("say synced \"$({} 2>/dev/null)\"\n",
-                     spec.head.container ? in_container(*spec.head.container, stamp) : stamp);
+  return spec.head.container ? in_container(*spec.head.container, stamp) : stamp;
 }
 
-std::string probe_script(const Cluster& cluster, const Node& node) {
+ScriptCall probe_call(const Cluster& cluster, const Node& node) {
   const ClusterSpec& spec = cluster.spec();
   const Recipe& recipe = recipe_of(spec, node);
-  std::string script = fmt::format(R"sh(dir={}
-say() {{ printf '\n{}%s %s\n' "$1" "$2"; }}
-read -r boot </proc/sys/kernel/random/boot_id; say boot "$boot$CLUSTERHOST_BOOT"
-if [[ -e $dir/record ]]; then
-  mapfile -t lines <"$dir/record" || exit
-  for line in "${{lines[@]}}"; do say record "$line"; done
-elif grep -qsx raylet /proc/[0-9]*/comm; then
-  say ray runs
-fi
-[[ -d $dir/autoscaler ]] && say autoscaler exists
-[[ -e $dir/cluster_key.pub ]] && read -r key <"$dir/cluster_key.pub" && say key "$key"
-)sh",
-                                   cluster.node_dir(node), answer);
-  for (std::size_t i = 0; i < spec.mounts.size(); ++i) {
-    script +=
-        fmt::format("[[ -e {} ]] || say missing {}\n",
-                    shell_quote(plain_remote_path(host_path(spec, recipe, spec.mounts[i]))), i);
+  Strings arguments{
+      cluster.relative_node_dir(node),
+      recipe.container ? container_runs_script(*recipe.container) : "",
+      is_head(node) && !spec.cluster_synced_files.empty() ? synced_files_script(spec) : ""};
+  for (const auto& mount : spec.mounts) {
+    arguments.push_back(plain_remote_path(host_path(spec, recipe, mount)));
   }
-  if (recipe.container)
-    script += container_runs_script(*recipe.container) + " && say container runs\n";
-  if (is_head(node) && !spec.cluster_synced_files.empty()) script += synced_files_script(spec);
-  return script + "say end end";
+  return {scripts::probe, std::move(arguments)};
 }
 
 }  // namespace
@@ -99,14 +83,8 @@ void record_as_unprepared(Cluster& cluster, const Node& head) {
 }
 
 Probe probe_node(Cluster& cluster, const Node& node) {
-  const std::string text =
-      cluster.reach(node).host->check("look at the node", probe_script(cluster, node));
-  std::map<std::string, Strings> said;
-  for (const auto& line : split(text, '\n')) {
-    if (!line.starts_with(answer)) continue;
-    const auto space = line.find(' ', answer.size());
-    said[line.substr(answer.size(), space - answer.size())].push_back(line.substr(space + 1));
-  }
+  auto said =
+      parse_answers(cluster.reach(node).host->check("look at the node", probe_call(cluster, node)));
   if (!said.contains("end")) throw Error("cannot look at the node: its answer was cut short");
 
   Probe probe{.record = NodeRecord::parse(said["record"]),

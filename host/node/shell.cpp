@@ -1,28 +1,10 @@
 #include "node/shell.hpp"
 
+#include "node/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost {
-namespace {
-
-// Descriptor 5 is the real standard error, since an interactive bash without a terminal complains
-// on its own. Descriptor 6 proves that no start-up file ended or replaced the shell, which would
-// otherwise look like success. The command comes in the environment, which other users cannot read.
-constexpr const char* login_shell = R"sh(
-clusterhost_command=$CLUSTERHOST_COMMAND; unset CLUSTERHOST_COMMAND
-{
-  . /etc/profile
-  for profile in ~/.bash_profile ~/.bash_login ~/.profile; do
-    if [[ -r $profile ]]; then . "$profile"; break; fi
-  done
-  . ~/.bashrc
-} </dev/null >/dev/null 5>&- 6>&-
-export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore
-echo started >&6
-(exec 2>&5 5>&- 6>&-; eval "$clusterhost_command"))sh";
-
-}  // namespace
 
 Environment node_environment(const Node& node, const std::optional<Node>& head) {
   const std::string head_ip = head ? head->internal_ip : "";
@@ -37,34 +19,15 @@ std::string user_shell(const std::string& command, const Environment& environmen
   for (const auto& [name, value] : environment) {
     text += fmt::format("export {}={}; ", name, shell_quote(value));
   }
-  text = shell_quote(text + command);
-  if (!login) {
-    return fmt::format(
-        R"(CLUSTERHOST_COMMAND={} bash --norc -c 'eval "$CLUSTERHOST_COMMAND"'; exit)", text);
-  }
-  return fmt::format(R"sh({{
-  started=$(CLUSTERHOST_COMMAND={} exec bash --login --noprofile --norc -i -c {} 6>&1 >&4 4>&- 5>&2 2>/dev/null)
-}} 4>&1
-status=$?
-[[ $started ]] && exit "$status"
-echo "the shell's start-up files (~/.profile, ~/.bashrc) ended it before the command ran" >&2
-exit 126)sh",
-                     text, shell_quote(login_shell));
+  text += command;
+  if (login)
+    return ScriptCall{scripts::login_shell, {text, std::string(scripts::after_login.text)}}.text();
+  return fmt::format(R"(CLUSTERHOST_COMMAND={} bash --norc -c 'eval "$CLUSTERHOST_COMMAND"'; exit)",
+                     shell_quote(text));
 }
 
 std::string stop_marked_script(const std::string& marker) {
-  // The marker is written in two halves, so that this script does not match itself. BusyBox's
-  // grep -F stops at the first NUL, hence -E.
-  return fmt::format(R"sh(groups=()
-for file in $(grep -lsE -e {}''{} /proc/[0-9]*/cmdline); do
-  read -r stat 2>/dev/null <"${{file%cmdline}}stat" && set -- ${{stat##*) }} && (($3 > 1)) && groups+=("-$3")
-done
-((${{#groups[@]}})) || exit 0
-kill -TERM -- "${{groups[@]}}" 2>/dev/null
-for _ in {{1..10}}; do kill -0 -- "${{groups[@]}}" 2>/dev/null || exit 0; sleep 0.05; done
-kill -KILL -- "${{groups[@]}}" 2>/dev/null
-exit 0)sh",
-                     marker.substr(0, 1), marker.substr(1));
+  return ScriptCall{scripts::stop_marked, {marker.substr(0, 1), marker.substr(1)}}.text();
 }
 
 int run_interruptibly(Transport& node, const std::string& script, const Streams& streams) {
@@ -87,6 +50,29 @@ int run_interruptibly(Transport& node, const std::string& script, const Streams&
     throw;
   }
   return status;
+}
+
+int run_leased(Transport& node, const ScriptCall& call, Streams streams) {
+  const Pipe heartbeats = make_pipe();
+  heartbeats.write.set_nonblocking();
+  Tasks beating;
+  beating.spawn([&] {
+    do sleep_for(heartbeat_interval);
+    while (write_all(heartbeats.write.get(), "\n"));
+  });
+  streams.input_fd = heartbeats.read.get();
+  return node.run_script(call, std::move(streams));
+}
+
+std::map<std::string, Strings> parse_answers(const std::string& output) {
+  constexpr std::string_view prefix = "clusterhost ";
+  std::map<std::string, Strings> said;
+  for (const auto& line : split(output, '\n')) {
+    if (!line.starts_with(prefix)) continue;
+    const auto space = line.find(' ', prefix.size());
+    said[line.substr(prefix.size(), space - prefix.size())].push_back(line.substr(space + 1));
+  }
+  return said;
 }
 
 }  // namespace clusterhost

@@ -21,4 +21,11 @@ std::string stop_marked_script(const std::string& marker);
 /// Runs a script, and stops it on the node if the task is cancelled.
 int run_interruptibly(Transport& node, const std::string& script, const Streams& streams);
 
+inline constexpr auto heartbeat_interval = 5s;
+/// Runs a script that sources lease.sh. It ends soon after we do, or fall silent.
+int run_leased(Transport& node, const ScriptCall& call, Streams streams);
+
+/// What a script has said through say.sh, by key.
+std::map<std::string, Strings> parse_answers(const std::string& output);
+
 }  // namespace clusterhost

@@ -21,10 +21,11 @@ Step command_step(const Command& command, const std::string& list, const Environ
 /// Saves `record` on the node, if there is one, and runs the steps in order, all in one round trip.
 ///
 /// Their output goes to the node's log, so that a daemon which they start holds nothing of ours.
-/// The running step is ended if we are cancelled or die, and a step left by a client that lost
-/// its connection is ended before these begin. Throws with the end of a failed step's output.
+/// The running step is ended if we are cancelled, die or fall silent, and a step left by another
+/// client is ended before these begin. Throws with the end of a failed step's output, or
+/// ConnectionError if the steps were cut short. With `vacating`, a full disk is no obstacle.
 void run_steps(Cluster& cluster, const Node& node, const NodeRecord* record,
-               const std::vector<Step>& steps);
+               const std::vector<Step>& steps, bool vacating = false);
 
 /// Bash that prints the last `lines` of the node's log (all if 0), and perhaps follows it.
 std::string read_log_script(const Cluster& cluster, const Node& node, int lines, bool follow);

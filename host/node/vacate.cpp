@@ -1,21 +1,11 @@
 #include "node/vacate.hpp"
 
 #include "node/container.hpp"
+#include "node/scripts.hpp"
 #include "node/steps.hpp"
-#include "support/log.hpp"
 
 namespace clusterhost {
 namespace {
-
-/// If the node outlives its stop commands, the next `up` must start it.
-void record_as_stopped(Cluster& cluster, const Node& node, NodeRecord record) {
-  record.run.clear();
-  try {
-    run_steps(cluster, node, &record, {});
-  } catch (const Error& error) {
-    log::debug("{}: {}", label_of(node), error.what());  // The commands may run even so.
-  }
-}
 
 /// The container that was started, whatever the file says now, if it still runs.
 std::optional<Container> running_container(Transport& host, const NodeRecord& record) {
@@ -24,16 +14,31 @@ std::optional<Container> running_container(Transport& host, const NodeRecord& re
   return container;
 }
 
+void clear(Cluster& cluster, const Node& node, std::optional<NodeRecord> record) {
+  const auto started = described_container(record ? record->container : Json());
+  ScriptCall call{scripts::clear_node, {cluster.relative_node_dir(node), cluster.spec().name}};
+  for (const auto& container : {started, recipe_of(cluster.spec(), node).container}) {
+    call.arguments.insert(call.arguments.end(),
+                          {container ? container->engine : "", container ? container->name : ""});
+  }
+  // The engine finishes a removal that we do not live to see, so `up` must not keep the container.
+  if (started) record->container.erase("image");
+  run_steps(cluster, node, started ? &*record : nullptr,
+            {{"clean-up", "remove the cluster's container and files", call.text()}}, true);
+}
+
 }  // namespace
 
 void vacate(Cluster& cluster, const Node& node) {
   const ClusterSpec& spec = cluster.spec();
-  const auto& container = recipe_of(spec, node).container;
   const bool lives_on = cluster.can().reuses_machines;
   const bool is_plain = spec.stop.empty() && !lives_on;
   if (node.state != State::running || cluster.can().self_setup || is_plain) return;
 
-  const Probe probe = probe_node(cluster, node);
+  // The record is saved before anything is stopped. If we die, the next `up` must start the node,
+  // and to do so it ends what is left of our steps.
+  Probe probe = probe_node(cluster, node);
+  if (probe.record) probe.record->run.clear();
   std::exception_ptr failure;
   if (probe.record && !spec.stop.empty()) {
     try {
@@ -44,24 +49,14 @@ void vacate(Cluster& cluster, const Node& node) {
         steps.push_back(
             command_step(command, "", node_environment(node, cluster.head()), true, inside));
       }
-      record_as_stopped(cluster, node, *probe.record);
-      run_steps(cluster, node, nullptr, steps);
+      run_steps(cluster, node, &*probe.record, steps, true);
     } catch (const Error&) {
       failure = std::current_exception();
     }
   }
   if (lives_on) {
-    // The record names the container that was started, whatever the file says now. The lock's file
-    // stays, since removing it would let a second holder in.
-    std::string script = fmt::format(
-        "({}) || exit\n", remove_container_script(probe.record ? probe.record->container : Json()));
-    if (container) {
-      script +=
-          fmt::format("({}) || exit\n", remove_labelled_container_script(spec.name, *container));
-    }
-    script += fmt::format("cd {} 2>/dev/null || exit 0; rm -rf record relay cluster_key*",
-                          cluster.node_dir(node));
-    cluster.reach(node).host->check("clean up", script);
+    const Deadline deadline(2min, "cannot clean up: no answer in two minutes");
+    clear(cluster, node, probe.record);
   }
   if (failure) std::rethrow_exception(failure);
 }

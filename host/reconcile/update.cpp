@@ -101,16 +101,18 @@ class Update {
     for (const Mount* mount : work_.mounts) {
       log::progress(label_, "copying " + mount->target);
       auto& missing = probe().missing_mounts;
-      context_.delivery.send_mount(node_, *mount, !missing.contains(mount->target));
+      // The goal may move on during the copy.
+      const std::string digest = context_.goal.digests.at(mount->target);
+      context_.delivery.send_mount(node_, *mount, !missing.contains(mount->target), digest);
       std::erase_if(missing, [&](const auto& target) { return overlap(target, mount->target); });
-      record().mounts[host_path(spec_, recipe_, *mount)] = context_.goal.digests.at(mount->target);
+      record().mounts[host_path(spec_, recipe_, *mount)] = digest;
     }
   }
 
   void trust_cluster_key() {
     const std::string& key = context_.head.cluster_key;
     if (key.empty() || cluster_.can().authorize || std::exchange(trusts_key_, true)) return;
-    cluster_.reach(node_).host->check("authorise the cluster key", authorize_script(key));
+    trust_key(*cluster_.reach(node_).host, key);
   }
 
   void save_and_run(const std::vector<Step>& steps) {
@@ -125,8 +127,11 @@ class Update {
                     const std::optional<Container>& container) {
     std::vector<Step> steps;
     for (std::size_t i = first; i < end; ++i) {
-      steps.push_back(
-          command_step(commands[i], list, environment, context_.shell.login, container));
+      Command command = commands[i];
+      if (&commands == &spec_.head.start)
+        command.text = with_own_ray_config(cluster_, node_, command.text);
+      steps.push_back(command_step(command, list, environment, context_.shell.login, container));
+      steps.back().command = commands[i].text;
     }
     if (steps.empty()) return;
     save_and_run(steps);
@@ -152,8 +157,9 @@ class Update {
     if (work_.container) replace_container(environment);
     if (work_.synced_files) {
       const Semaphore::Slot slot(context_.slots);
-      context_.delivery.send_synced_files(node_, context_.head.state.synced_files);
-      record().synced_files = context_.head.state.synced_files;
+      const std::string stamp = context_.head.state.synced_files;  // It too may move on.
+      context_.delivery.send_synced_files(node_, stamp);
+      record().synced_files = stamp;
     }
     if (work_.setup) {
       run_commands(recipe_.setup, *work_.setup, recipe_.setup.size(), "setup", record().setup,

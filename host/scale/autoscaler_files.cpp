@@ -2,6 +2,8 @@
 
 #include <clusterhost/wire.hpp>
 
+#include "node/shell.hpp"
+#include "scale/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/json.hpp"
 
@@ -9,12 +11,6 @@ namespace clusterhost::scale {
 namespace {
 
 constexpr int files_version = 1;
-constexpr std::string_view answer = "clusterhost ";
-constexpr const char* functions = R"sh(
-say() { printf '\nclusterhost %s %s\n' "$1" "$2"; }
-show() { [[ ! -e $1 ]] || say "$1" "$(<"$1")"; }
-put() { printf '%s\n' "$2" >"$1.$$" && mv "$1.$$" "$1" || exit; }
-)sh";
 
 Json parse(const std::string& text, const std::string& what) {
   Json json = parse_object(text, "the autoscaler's " + what);
@@ -29,30 +25,24 @@ Orders parse_orders(const std::string& text) {
   return {json.at("token"), json.at("floors"), json.at("stop"), json.value("finisher", "")};
 }
 
-std::string put(const char* file, Json json) {
+std::string versioned(Json json) {
   json["version"] = files_version;
-  return shell_join({"put", file, sdk::to_text(json)}) + "\n";
+  return sdk::to_text(json);
 }
 
 }  // namespace
 
-std::map<std::string, std::string> AutoscalerFiles::ask(const std::string& what, const std::string& script) {
-  const std::string text = cluster_.reach(head_).host->check(
-      what, fmt::format("{}cd {} 2>/dev/null || exit 0\n{}", functions, dir(), script));
+std::map<std::string, std::string> AutoscalerFiles::ask(const std::string& what, ScriptCall call) {
+  call.arguments.insert(call.arguments.begin(), dir());
   std::map<std::string, std::string> said;
-  for (const auto& line : split(text, '\n')) {
-    if (!line.starts_with(answer)) continue;
-    const auto space = line.find(' ', answer.size());
-    said[line.substr(answer.size(), space - answer.size())] = line.substr(space + 1);
+  for (const auto& [key, values] : parse_answers(cluster_.reach(head_).host->check(what, call))) {
+    said[key] = values.back();
   }
   return said;
 }
 
 AutoscalerState AutoscalerFiles::read() {
-  auto said = ask("look for the autoscaler", R"sh(say exists yes
-[[ ! -e lock ]] || flock -sn lock true || say occupied yes
-[[ ! -e report ]] || say age $(($(date +%s) - $(date -r report +%s)))
-show orders; show report; show stamp)sh");
+  auto said = ask("look for the autoscaler", {scripts::read_autoscaler});
   return {.exists = said.contains("exists"),
           .occupied = said.contains("occupied"),
           .orders = parse_orders(said["orders"]),
@@ -62,19 +52,22 @@ show orders; show report; show stamp)sh");
 }
 
 void AutoscalerFiles::give(Orders orders) {
-  if (!orders.finisher.empty()) {
-    cluster_.reach(head_).host->check("make the autoscaler's directory",
-                                      "umask 077; mkdir -p " + dir());
-  }
-  ask("instruct the autoscaler", put("orders", {{"token", random_token()},
-                                                {"floors", orders.floors},
-                                                {"stop", orders.stop},
-                                                {"finisher", orders.finisher}}));
+  const std::string text = versioned({{"token", random_token()},
+                                      {"floors", orders.floors},
+                                      {"stop", orders.stop},
+                                      {"finisher", orders.finisher}});
+  ask("instruct the autoscaler",
+      {scripts::write_autoscaler, {orders.finisher.empty() ? "" : "yes", "orders", text}});
+}
+
+void AutoscalerFiles::set_stamp(const std::string& stamp) {
+  ask("note the autoscaler's start", {scripts::write_autoscaler, {"", "stamp", stamp}});
 }
 
 Orders AutoscalerFiles::exchange(const Json& report) {
-  const std::string script = report.is_null() ? "" : put("report", report);
-  return parse_orders(ask("read the autoscaler's orders", script + "show orders")["orders"]);
+  ScriptCall call{scripts::write_autoscaler};
+  if (!report.is_null()) call.arguments = {"", "report", versioned(report)};
+  return parse_orders(ask("read the autoscaler's orders", call)["orders"]);
 }
 
 std::unique_ptr<HeadLock> AutoscalerFiles::take_seat(std::function<void()> on_loss) {

@@ -29,19 +29,20 @@ class AutoscalerFiles {
 
   AutoscalerFiles(Cluster& cluster, Node head) : cluster_(cluster), head_(std::move(head)) {}
 
-  /// Bash for its directory.
-  std::string dir() const { return cluster_.node_dir(head_) + "/" + name; }
+  /// Its directory, from the head's home.
+  std::string dir() const { return cluster_.relative_node_dir(head_) + "/" + name; }
 
   AutoscalerState read();
   /// Does nothing where no autoscaler has been started, unless `orders` names a finisher.
   void give(Orders orders);
+  void set_stamp(const std::string& stamp);
   /// Leaves `report`, unless it is null, and returns the orders.
   Orders exchange(const Json& report);
   /// Only the holder may scale the cluster. Throws ClusterBusy if there is another.
   std::unique_ptr<HeadLock> take_seat(std::function<void()> on_loss);
 
  private:
-  std::map<std::string, std::string> ask(const std::string& what, const std::string& script);
+  std::map<std::string, std::string> ask(const std::string& what, ScriptCall call);
 
   Cluster& cluster_;
   Node head_;

@@ -1,26 +1,17 @@
 #include "scale/head_bundle.hpp"
 
+#include <unistd.h>
+
 #include "bundle/credentials.hpp"
 #include "node/container.hpp"
+#include "scale/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
-namespace {
 
-// Clusters may share a home, so each has a file of its own and the short name is a link. A file of
-// the user's own by that name stays.
-constexpr const char* link_script = R"sh(
-[[ -e ~/clusterhost.yaml && ! -L ~/clusterhost.yaml ]] || ln -sfn "$dir/kit/cluster.yaml" ~/clusterhost.yaml
-)sh";
-constexpr const char* clear_script = R"sh(
-[[ $(readlink ~/clusterhost.yaml) != "$dir/kit/cluster.yaml" ]] || rm -f ~/clusterhost.yaml
-rm -rf "$dir"/{kit,report,stamp}
-)sh";
-
-}  // namespace
-
-HeadBundle::HeadBundle(Cluster& cluster, const Node& head, const Digests& digests, bool login_shells)
+HeadBundle::HeadBundle(Cluster& cluster, const Node& head, const Digests& digests,
+                       bool login_shells)
     : cluster_(cluster),
       spec_(cluster.spec()),
       head_(head),
@@ -51,7 +42,7 @@ std::string HeadBundle::fleet_stamp(const ClusterSpec& spec) {
 }
 
 std::string HeadBundle::add_file(const std::string& name, std::string content) {
-  files_[autoscaler_.dir() + "/kit/" + name] = std::move(content);
+  files_["kit/" + name] = std::move(content);
   return fmt::format("{}/{}/kit/{}", home_dir_, AutoscalerFiles::name, name);
 }
 
@@ -69,8 +60,7 @@ void HeadBundle::add_keys() {
     const std::string name = known_hosts_name(connection->target.host, connection->settings.port);
     std::string pin = "# clusterhost pin, version 1\n";
     for (const auto& key : connection->keys.known()) pin += name + " " + key_text(key) + "\n";
-    files_[R"("${XDG_STATE_HOME:-$HOME/.local/state}"/clusterhost/)" +
-           shell_quote(pin_file(name).lexically_relative(state_dir()).string())] = pin;
+    files_[pin_file(name).lexically_relative(state_dir())] = pin;
   }
 }
 
@@ -102,14 +92,11 @@ void HeadBundle::put_files() {
   for (const auto& mount : spec_.mounts) {
     if (!follows_head(mount)) delivery.stage_on_head(head_, mount);
   }
-  std::string script = fmt::format(R"sh(umask 077; dir={}; mkdir -p "$dir" || exit{}
-put() {{ mkdir -p "${{1%/*}}" && base64 -d <<<"$2" >"$1.$$" && mv "$1.$$" "$1" || exit; }}
-)sh",
-                                   autoscaler_.dir(), clear_script);
-  for (const auto& [path, content] : files_) {
-    script += fmt::format("put {} '{}'\n", path, to_base64(content));
+  ScriptCall call{scripts::replace_kit, {autoscaler_.dir()}};
+  for (const auto& [place, content] : files_) {
+    call.arguments.insert(call.arguments.end(), {place, to_base64(content)});
   }
-  cluster_.reach(head_).host->check("put the cluster file on the head", script + link_script);
+  cluster_.reach(head_).host->check("put the cluster file on the head", call);
 }
 
 void HeadBundle::install_and_start(const Orders& orders) {
@@ -131,8 +118,7 @@ void HeadBundle::install_and_start(const Orders& orders) {
   put_files();
   autoscaler_.give(orders);
   const TransportPtr host = cluster_.reach(head_).host;
-  const std::string file =
-      fmt::format("{}/{}/kit/cluster.yaml", cluster_.relative_node_dir(head_), AutoscalerFiles::name);
+  const std::string file = autoscaler_.dir() + "/kit/cluster.yaml";
   // Better now than in a log that nobody reads.
   host->check("use the provider from the head",
               shell_join({bundle.program(), "autoscale", "--check", file}));
@@ -146,12 +132,39 @@ void HeadBundle::install_and_start(const Orders& orders) {
     service.stop();
     throw Error("it does not come up:\n" + std::string(trim(tail)));
   }
-  host->check("note the autoscaler's start", fmt::format("echo {} >{}/stamp", stamp_, autoscaler_.dir()));
+  autoscaler_.set_stamp(stamp_);
 }
 
 void HeadBundle::remove(Cluster& cluster, const Node& head) {
-  cluster.reach(head).host->check("remove the autoscaler's files",
-                                  "dir=" + AutoscalerFiles(cluster, head).dir() + clear_script);
+  cluster.reach(head).host->check(
+      "remove the autoscaler's files",
+      ScriptCall{scripts::replace_kit, {AutoscalerFiles(cluster, head).dir()}});
+}
+
+fs::path own_head_file(const fs::path& path) {
+  const fs::path kit = "autoscaler/kit/cluster.yaml";
+  std::error_code none;
+  const fs::path target = fs::read_symlink(path, none);
+  const fs::path linked = target.parent_path().parent_path().parent_path();
+  if (path.filename() != "clusterhost.yaml" || target != linked / kit) return path;
+
+  std::array<char, 256> hostname{};
+  gethostname(hostname.data(), hostname.size() - 1);
+  std::vector<fs::path> heads_here;
+  bool is_shared = false;
+  for (const auto& cluster : fs::directory_iterator(linked.parent_path().parent_path(), none)) {
+    for (const fs::path& node : fs::directory_iterator(cluster, none)) {
+      const auto name = read_file(node / "hostname");  // Only a head has one.
+      if (name && trim(*name) == hostname.data()) heads_here.push_back(node);
+      const bool is_other = cluster != linked.parent_path() || (name && node != linked);
+      is_shared = is_shared || (is_other && fs::exists(node / "record", none));
+    }
+  }
+  if (!is_shared) return path;
+  if (heads_here.size() == 1 && fs::exists(heads_here[0] / kit, none)) return heads_here[0] / kit;
+  throw UsageError(
+      fmt::format("several clusters share this home, and {} may be another's", path.string()),
+      "name the file in full: ~/.clusterhost/nodes/CLUSTER/HEAD/" + kit.string());
 }
 
 }  // namespace clusterhost::scale

@@ -38,8 +38,12 @@ class HeadBundle {
   AutoscalerFiles autoscaler_;
   std::string home_dir_;
   HeadView view_;
-  std::map<std::string, std::string> files_;  ///< By bash for their paths.
+  std::map<std::string, std::string> files_;  ///< By their places, as replace_kit.sh takes them.
   std::string stamp_;
 };
+
+/// `path`, unless that is ~/clusterhost.yaml in a home that clusters share. Then it stands for the
+/// file of the cluster whose head this machine is. Throws if there is no such file.
+fs::path own_head_file(const fs::path& path);
 
 }  // namespace clusterhost::scale

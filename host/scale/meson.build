@@ -19,3 +19,13 @@ configure_file(
   output: 'ray_demand.inc',
   configuration: {'PROGRAM': import('fs').read('ray_demand.py')},
 )
+layer_sources += custom_target(
+  input: [
+    'scripts/find_user.sh',
+    'scripts/ray_python.sh',
+    'scripts/read_autoscaler.sh',
+    'scripts/replace_kit.sh',
+    'scripts/write_autoscaler.sh',
+  ],
+  kwargs: embedded,
+)

@@ -4,6 +4,7 @@
 
 #include "node/container.hpp"
 #include "node/shell.hpp"
+#include "scale/scripts.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
 
@@ -14,10 +15,6 @@ constexpr const char* ray_program =
 #include "scale/ray_demand.inc"
     ;
 constexpr std::string_view answer_prefix = "\nclusterhost-answer ";
-// The Python beside `ray` is the one that has Ray. Its first line of input is the program.
-constexpr const char* run_python = R"sh(
-python=$(dirname "$(readlink -f "$(type -P ray)")")/python; [[ -x $python ]] || python=python3
-exec "$python" -c 'import json, sys; sys.path.remove(""); exec(json.loads(sys.stdin.readline()))')sh";
 
 class NoSource final : public Source {
  public:
@@ -123,7 +120,8 @@ class RaySource final : public Source {
     auto reader = std::move(reader_);
     try {
       if (!reader) {
-        reader = std::make_unique<RayReader>(workplace(cluster_, head), user_shell(run_python, {}));
+        reader = std::make_unique<RayReader>(workplace(cluster_, head),
+                                             user_shell(std::string(scripts::ray_python.text), {}));
       }
       Json answer = reader->ask(request);
       reader_ = std::move(reader);

@@ -7,14 +7,12 @@
 #include <cstring>
 
 #include "support/files.hpp"
+#include "sync/scripts.hpp"
 
 namespace clusterhost {
 namespace {
 
 constexpr int relay_fd = 3;
-constexpr const char* require_rsync =
-    "[[ -x $(command -v rsync) ]] || { echo 'rsync is not installed on the node; put it in the "
-    "image or install it there' >&2; exit 127; }";
 
 /// A message of text and two descriptors.
 struct Handover {
@@ -29,24 +27,27 @@ struct Handover {
 };
 
 /// Runs the command that the relay hands over, on the relay's streams.
-void serve_relay(int socket, Transport& node, const std::string& preamble, Output& server) {
+void serve_relay(int socket, Transport& node, const std::string& directory, Output& server) {
   std::string command(64 * 1024, '\0');
   Handover handover(command);
   wait_readable(socket);
   const ssize_t size = recvmsg(socket, &handover.message, MSG_CMSG_CLOEXEC);
   const cmsghdr* header = CMSG_FIRSTHDR(&handover.message);
-  if (size <= 0 || !header) throw Error("rsync's relay sent no streams");
+  if (size == 0) return;  // rsync gave up before it needed the node.
+  if (size < 0 || !header) throw Error("rsync's relay sent no streams");
   command.resize(size);
+  ScriptCall call{scripts::rsync_server, split(command, '\0')};
+  call.arguments.insert(call.arguments.begin(), directory);
   int fds[2];
   std::memcpy(fds, CMSG_DATA(header), sizeof fds);
   {
     const Fd in(fds[0]);
     const Fd out(fds[1]);
     out.set_nonblocking();
-    server.status = node.run(preamble + "; exec " + command,
-                             {.input_fd = in.get(),
-                              .out = [&](std::string_view data) { write_all(out.get(), data); },
-                              .err = keep_tail(server.err, 4096)});
+    server.status =
+        node.run(call.text(), {.input_fd = in.get(),
+                               .out = [&](std::string_view data) { write_all(out.get(), data); },
+                               .err = keep_tail(server.err, 4096)});
   }
   write_all(socket, std::string(1, static_cast<char>(server.status)));
 }
@@ -58,7 +59,11 @@ std::string rsh_word(const std::string& text) {
   return word + "'";
 }
 
-void run_rsync(Transport& node, const Transfer& transfer, const std::string& preamble,
+std::string parent_of(const std::string& remote) {
+  return fs::path(plain_remote_path(remote)).parent_path();
+}
+
+void run_rsync(Transport& node, const Transfer& transfer, const std::string& directory,
                const std::string& from, const std::string& to) {
   Strings argv = rsync_argv(transfer.rules);
   argv.insert(argv.end(), transfer.options.begin(), transfer.options.end());
@@ -74,20 +79,30 @@ void run_rsync(Transport& node, const Transfer& transfer, const std::string& pre
         }
       },
       '\r');
-  const auto sockets = make_socket_pair(SOCK_SEQPACKET);
+  auto sockets = make_socket_pair(SOCK_SEQPACKET);
   Output client;
   Output server;
+  const Output* culprit = nullptr;
+  bool has_served = false;
+  Signal served;
   Tasks halves;
-  halves.spawn([&] { serve_relay(sockets.first.get(), node, preamble, server); });
+  halves.spawn([&] {
+    serve_relay(sockets.first.get(), node, directory, server);
+    has_served = true;
+    served.notify();
+  });
   halves.spawn([&] {
     client.status = run_process(argv, {.out = progress.sink(), .err = keep_tail(client.err, 4096)},
                                 sockets.second.get());
+    culprit = trim(server.err).empty() ? &client : &server;
+    // After a failure the remote half is still at work, removing what it had begun.
+    sockets.second.close();
+    if (!has_served) served.wait_for(20s);
     halves.cancel();
   });
   halves.join();
-  if (client.status == 0 && server.status == 0) return;
-  const Output& culprit = trim(server.err).empty() ? client : server;
-  throw Error("rsync failed: " + culprit.complaint());
+  if (client.status != 0 || server.status != 0)
+    throw Error("rsync failed: " + culprit->complaint());
 }
 
 }  // namespace
@@ -107,25 +122,26 @@ std::string plain_remote_path(const std::string& path) {
   return fmt::format("./{}", path.substr(path.starts_with("~/") ? 2 : 0));
 }
 
-std::string receiver_preamble(const std::string& remote) {
-  return fmt::format("{}; mkdir -p {} || exit", require_rsync,
-                     shell_quote(fs::path(plain_remote_path(remote)).parent_path().string()));
+std::string receiver_command(const std::string& remote) {
+  return shell_join(bash_argv(std::string(scripts::rsync_server.text))) + " " +
+         shell_join({"bash", parent_of(remote), "rsync"});
 }
 
 void upload(Transport& node, const Transfer& transfer) {
-  run_rsync(node, transfer, receiver_preamble(transfer.remote), fs::absolute(transfer.local),
+  run_rsync(node, transfer, parent_of(transfer.remote), fs::absolute(transfer.local),
             "node:" + plain_remote_path(transfer.remote));
 }
 
 void download(Transport& node, const Transfer& transfer) {
   const fs::path local = fs::absolute(transfer.local);
   fs::create_directories(local.parent_path());
-  run_rsync(node, transfer, require_rsync, "node:" + plain_remote_path(transfer.remote), local);
+  run_rsync(node, transfer, "", "node:" + plain_remote_path(transfer.remote), local);
 }
 
 int relay(const Strings& arguments) {
   if (arguments.size() < 2) return 2;
-  std::string command = shell_join({arguments.begin() + 1, arguments.end()});  // Less the host.
+  // The first argument is the host.
+  std::string command = join({arguments.begin() + 1, arguments.end()}, {"\0", 1});
   Handover handover(command);
   const int fds[] = {STDIN_FILENO, STDOUT_FILENO};
   cmsghdr* header = CMSG_FIRSTHDR(&handover.message);

@@ -22,8 +22,8 @@ void download(Transport& node, const Transfer& transfer);
 Strings rsync_argv(const SyncRules& rules);
 /// `path` in a form that needs no shell to expand it and cannot be taken for an option.
 std::string plain_remote_path(const std::string& path);
-/// Bash that readies a node to receive at `remote`, or fails and says why.
-std::string receiver_preamble(const std::string& remote);
+/// A --rsync-path that readies a node to receive at `remote`, or fails and says why.
+std::string receiver_command(const std::string& remote);
 
 /// The hidden command under which this program is rsync's remote shell.
 inline constexpr const char* relay_command = "__relay";

@@ -8,3 +8,12 @@ layer_sources = files(
   'standing_shell.cpp',
   'transport.cpp',
 )
+
+# Turns a layer's scripts into its scripts.hpp.
+embedded = {
+  'output': 'scripts.hpp',
+  'command': [embed, 'clusterhost::scripts', '@INPUT@'],
+  'depend_files': shell_library + files('../node/scripts/say.sh'),
+  'capture': true,
+}
+layer_sources += custom_target(input: ['scripts/serve_scripts.sh'], kwargs: embedded)

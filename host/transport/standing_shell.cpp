@@ -2,18 +2,9 @@
 
 #include "support/digest.hpp"
 #include "support/on_exit.hpp"
+#include "transport/scripts.hpp"
 
 namespace clusterhost {
-namespace {
-
-// Each script ends with a mark on both streams, which nothing on the node can foresee.
-const std::string serve_scripts = "while " + read_sized + R"sh( && read -r mark; do
-  (eval "$script") </dev/null
-  printf '%s %s\n' "$mark" $?
-  printf %s "$mark" >&2
-done)sh";
-
-}  // namespace
 
 class StandingShell::Session {
  public:
@@ -27,9 +18,9 @@ class StandingShell::Session {
         };
       };
       try {
-        said_.status = node.run(serve_scripts, {.input_fd = scripts_.read.get(),
-                                                .out = append_to(said_.out),
-                                                .err = append_to(said_.err)});
+        said_.status = node.run_script({scripts::serve_scripts}, {.input_fd = scripts_.read.get(),
+                                                                  .out = append_to(said_.out),
+                                                                  .err = append_to(said_.err)});
         throw Error("the shell ended: " + said_.complaint());
       } catch (const Error&) {
         ending_ = std::current_exception();

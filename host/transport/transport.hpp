@@ -68,12 +68,10 @@ TransportPtr wrapped_transport(TransportPtr inner,
 /// Runs `prelude` before each script, in the same shell.
 TransportPtr with_prelude(TransportPtr inner, const std::string& prelude);
 
-/// Bash that reads a `sized` text from its input into $script. Given the size, bash reads a pipe in
-/// one call and not byte by byte.
-inline const std::string read_sized = R"(read -r script && LC_ALL=C read -r -N "$script" script)";
 /// Bash that runs a `sized` script from its input, with the rest of that input. Such a script is
-/// neither limited in size nor shown in process lists.
-inline const std::string run_input = read_sized + R"( && eval "$script")";
+/// neither limited in size nor shown in process lists. Given the size, bash reads it in one call.
+inline const std::string run_input =
+    R"(read -r script && LC_ALL=C read -r -N "$script" script && eval "$script")";
 std::string sized(const std::string& script);
 
 /// The words that run `script` in the home directory.

@@ -6,6 +6,7 @@
 # FILE gets what COMMAND prints, whole or not at all. COMMAND must fail if any of its writes does,
 # which a single printf does and a loop does not. With --users the file is the user's: a link to it
 # stays a link, it keeps its mode, and it is on the disk before it takes the old one's place.
+# COMMAND may look at what it has printed so far, in the file $draft.
 replace_file() {
   local users='' file draft
   [[ $1 != --users ]] || { users=yes && shift; }

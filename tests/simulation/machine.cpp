@@ -1,29 +1,34 @@
 #include "machine.hpp"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <set>
+
 #include "chance.hpp"
 #include "support/on_exit.hpp"
 
 namespace clusterhost::simulation {
 namespace {
 
-/// The words of each command in bash that uses only single quotes and backslashes.
-std::vector<Strings> commands_in(std::string_view script) {
-  std::vector<Strings> commands{{""}};
-  for (std::size_t i = 0; i < script.size(); ++i) {
-    std::string& word = commands.back().back();
-    if (script[i] == '\'') {
-      const auto end = script.find('\'', i + 1);
-      word += script.substr(i + 1, end - i - 1);
+/// The name and the arguments of a ScriptCall, from its first line: `set -- 'ARGUMENT'... # NAME`.
+std::pair<std::string, Strings> parse_call(std::string_view text) {
+  constexpr std::string_view start = "set --";
+  if (!contains(text, start))
+    throw std::logic_error("this is no named script: " + std::string(text));
+  Strings words;
+  for (std::size_t i = text.find(start) + start.size(); text.at(i) != '\n'; ++i) {
+    if (text[i] == ' ') {
+      words.emplace_back();
+    } else if (text[i] == '\'') {
+      const auto end = text.find('\'', i + 1);
+      words.back() += text.substr(i + 1, end - i - 1);
       i = end;
-    } else if (script[i] == '\n') {
-      commands.push_back({""});
-    } else if (script[i] == ' ') {
-      commands.back().emplace_back();
     } else {
-      word += script[script[i] == '\\' ? ++i : i];
+      words.back() += text[text[i] == '\\' ? ++i : i];
     }
   }
-  return commands;
+  return {words.back(), {words.begin(), words.end() - 2}};
 }
 
 }  // namespace
@@ -41,42 +46,110 @@ void Machine::cut_power() {
   changed_.notify();
 }
 
-void Machine::pause(Duration duration, int boot) {
-  if (boots == boot) changed_.wait_for(duration);
-  if (boots != boot)
-    throw ConnectionError(ConnectionError::Cause::dropped, "the connection is lost");
-}
+/// One script's connection to its client.
+class Machine::Session {
+ public:
+  Session(Machine& machine, const Streams& streams, std::function<bool()> is_suspended)
+      : machine_(machine), streams_(streams), is_suspended_(std::move(is_suspended)) {}
+
+  void print(const std::string& text) {
+    unsent_ += text;
+    if (is_awake() && !unsent_.empty()) streams_.out(std::exchange(unsent_, {}));
+  }
+  void say(const std::string& key, const std::string& value) {
+    print(fmt::format("clusterhost {} {}\n", key, value));
+  }
+
+  /// Returns early if the machine changes. Throws if it loses power.
+  void pause(Duration limit) {
+    if (machine_.boots == boot_) machine_.changed_.wait_for(limit);
+    if (machine_.boots != boot_) {
+      throw ConnectionError(ConnectionError::Cause::dropped, "the connection is lost");
+    }
+  }
+
+  /// Pauses, and answers the heartbeats that have come. False once there has been none for `lease`.
+  bool listen(Duration lease, Duration limit = tick) {
+    pause(std::min(limit, tick));
+    // The scheduler watches no descriptors here.
+    int size = 0;
+    if (is_awake()) ioctl(streams_.input_fd, FIONREAD, &size);
+    std::string beats(size, '\0');
+    if (size > 0 && read(streams_.input_fd, beats.data(), size) > 0) heard_ = Clock::now();
+    for (const auto& beat : split(beats, '\n')) unsent_ += "heard " + beat + "\n";
+    print("");
+    return Clock::now() - heard_ <= lease;
+  }
+
+  void await_client() {
+    while (!is_awake()) sleep_for(tick);
+    heard_ = Clock::now();
+    print("");
+  }
+
+ private:
+  static constexpr Duration tick = 500ms;
+
+  bool is_awake() const { return !is_suspended_ || !is_suspended_(); }
+
+  Machine& machine_;
+  const Streams& streams_;
+  std::function<bool()> is_suspended_;
+  int boot_ = machine_.boots;
+  Clock::time_point heard_;
+  std::string unsent_;
+};
 
 int Machine::run(const std::string& script, const Streams& streams,
-                 const std::function<std::string()>& demand) {
-  const std::string text =
-      script == run_input ? streams.input.substr(streams.input.find('\n') + 1) : script;
-  pause(up_to(50ms), boots);
-  if (contains(text, "sim-demand")) {
-    streams.out(demand());
-  } else if (contains(text, "$dir/queue")) {
-    hold_lock(text, streams);
-  } else if (contains(text, "steps.lock")) {
-    run_steps(text, streams);
-  } else if (contains(text, "show() {")) {
-    attend_desk(text, streams);
-  } else if (contains(text, "leave() {")) {
-    for (const Strings& words : commands_in(text.substr(text.find("\nleave ")))) {
-      if (words[0] == "leave") write_file(journal / words[1], words[2]);
+                 const std::function<std::string()>& demand,
+                 const std::function<bool()>& is_suspended) {
+  const auto [name, arguments] = parse_call(script == run_input ? streams.input : script);
+  Session session(*this, streams, is_suspended);
+  session.await_client();
+  session.pause(up_to(50ms));
+  int status = 0;
+  if (name == "login_shell") {
+    session.print(demand());  // The user's other commands are steps.
+  } else {
+    status = dispatch(name, arguments, session);
+  }
+  session.await_client();
+  return status;
+}
+
+int Machine::dispatch(const std::string& name, const Strings& arguments, Session& session) {
+  static const std::set<std::string> without_effect{
+      "end_ray_autoscaler", "equip_head", "find_user", "replace_kit", "stop_marked", "trust_key"};
+  if (name == "lock") return hold_lock(arguments, session);
+  if (name == "steps") return run_steps(arguments, session);
+  if (name == "probe") {
+    for (const auto& line : record) session.say("record", line);
+    if (has_autoscaler_) session.say("autoscaler", "exists");
+    session.say("boot", std::to_string(boots));
+    session.say("end", "end");
+  } else if (name == "leave_journal") {
+    for (std::size_t i = 1; i < arguments.size(); i += 2) {
+      write_file(journal / arguments[i], arguments[i + 1]);
     }
-  } else if (contains(text, "say boot")) {
-    for (const auto& line : record) streams.out("clusterhost record " + line + "\n");
-    streams.out(fmt::format("clusterhost boot {}\nclusterhost end end\n", boots));
-  } else if (!contains(text, "ray_bootstrap_config") && !text.starts_with("groups=()")) {
-    throw std::logic_error("the simulation does not know this script: " + text);
+  } else if (name == "write_autoscaler" || name == "read_autoscaler") {
+    const bool writes = arguments.size() > 1;
+    has_autoscaler_ = has_autoscaler_ || (writes && !arguments[1].empty());
+    if (!has_autoscaler_) return 0;
+    if (writes) autoscaler_files_[arguments[2]] = arguments[3];
+    session.say("exists", "yes");
+    if (locks_[true].held) session.say("occupied", "yes");
+    for (const auto& [file, text] : autoscaler_files_) session.say(file, text);
+  } else if (!without_effect.contains(name) && !(name == "service" && arguments[1] != "start")) {
+    throw std::logic_error("the simulation does not know the script " + name);
   }
   return 0;
 }
 
-void Machine::hold_lock(const std::string& script, const Streams& streams) {
-  const int boot = boots;
-  const bool is_seat = contains(script, "/autoscaler me=");
-  const bool yields = contains(script, " yields=yields");
+int Machine::hold_lock(const Strings& arguments, Session& session) {
+  constexpr auto lease = 30s;
+  const bool is_seat = arguments[0].ends_with("/autoscaler");
+  const bool yields = arguments[1] == "yields";
+  has_autoscaler_ = has_autoscaler_ || is_seat;
   Lock& lock = locks_[is_seat];
   {
     lock.queue += !yields;
@@ -86,8 +159,8 @@ void Machine::hold_lock(const std::string& script, const Streams& streams) {
     });
     changed_.notify();
     while (lock.held || (yields && lock.queue > 0)) {
-      streams.out(lock.holder_yields ? "busy yields another\n" : "busy stays another\n");
-      pause(1h, boot);
+      session.print(lock.holder_yields ? "busy yields another\n" : "busy stays another\n");
+      if (!session.listen(lease)) return 0;
     }
   }
   lock.held = true;
@@ -98,34 +171,35 @@ void Machine::hold_lock(const std::string& script, const Streams& streams) {
   });
   if (std::error_code none; !yields && !is_seat) {
     for (const auto& file : fs::directory_iterator(journal, none)) {
-      streams.out("launch " + read_file(file).value() + "\n");
+      session.print("launch " + read_file(file).value() + "\n");
       fs::remove(file);
     }
   }
-  streams.out("held\n");
-  while (!yields || lock.queue == 0) pause(1h, boot);
-  streams.out("wanted\n");
-  while (true) pause(1h, boot);
+  session.print("held\n");
+  bool has_told = false;
+  do {
+    if (yields && lock.queue > 0 && !std::exchange(has_told, true)) session.print("wanted\n");
+  } while (session.listen(lease));
+  return 0;
 }
 
-void Machine::run_steps(const std::string& script, const Streams& streams) {
-  const int boot = boots;
-  for (const Strings& words : commands_in(script.substr(script.rfind("|| exit\n}\n")))) {
-    if (words[0] == "save") record = {words[1]};
-    if (words[0] != "step") continue;
-    streams.out("clusterhost-begins\n");
-    pause(up_to(2s), boot);
-    if (!words[3].empty()) record.push_back(words[3]);
+int Machine::run_steps(const Strings& arguments, Session& session) {
+  constexpr auto lease = 25s;
+  const int run = ++step_runs_;
+  if (!arguments[4].empty()) record = {arguments[4]};
+  for (auto step = arguments.begin() + 5; step != arguments.end(); step += 3) {
+    session.print("clusterhost-begins\n");
+    for (const auto end = Clock::now() + up_to(slowest_step); Clock::now() < end;) {
+      if (!session.listen(lease, std::chrono::ceil<Duration>(end - Clock::now()))) return 143;
+      if (run == step_runs_) continue;
+      session.print("clusterhost-fails 143\n");
+      return 1;
+    }
+    if (parse_call(step[1]).first == "clear_node") record.clear();
+    if (!step[2].empty()) record.push_back(step[2]);
   }
-  streams.out("clusterhost-ends\n");
-}
-
-void Machine::attend_desk(const std::string& script, const Streams& streams) {
-  if (const auto put = script.find("\nput orders "); put != std::string::npos) {
-    autoscaler_["orders"] = commands_in(script.substr(put + 1))[0][2];
-  }
-  for (const auto& [name, text] : autoscaler_)
-    streams.out(fmt::format("clusterhost {} {}\n", name, text));
+  session.print("clusterhost-ends\n");
+  return 0;
 }
 
 }  // namespace clusterhost::simulation

@@ -20,11 +20,11 @@ struct ScriptCall {
   Script script;
   std::vector<std::string> arguments;
 
-  /// Bash that runs it.
+  /// Bash that runs it. The first command gives the arguments, and its comment the name.
   std::string text() const {
     std::string bash = "set --";
     for (const auto& argument : arguments) bash.append(" ") += shell_quote(argument);
-    return bash.append("\n") += script.text;
+    return bash.append(" # ").append(script.name).append("\n") += script.text;
   }
 };
 

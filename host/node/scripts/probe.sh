@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# probe DIR CONTAINER_RUNS STAMP_SYNCED_FILES MOUNT...: the two commands may be empty.
+source host/node/scripts/say.sh
+dir=~/$1
+read -r boot </proc/sys/kernel/random/boot_id
+say boot "$boot$CLUSTERHOST_BOOT"
+if [[ -e $dir/record ]]; then
+  mapfile -t lines <"$dir/record" || exit
+  for line in "${lines[@]}"; do say record "$line"; done
+elif grep -qsx raylet /proc/[0-9]*/comm; then
+  say ray runs
+fi
+[[ -d $dir/autoscaler ]] && say autoscaler exists
+[[ -e $dir/cluster_key.pub ]] && read -r key <"$dir/cluster_key.pub" && say key "$key"
+[[ $2 ]] && eval "$2" && say container runs
+[[ $3 ]] && say synced "$(eval "$3" 2>/dev/null)"
+index=0
+for mount in "${@:4}"; do
+  [[ -e $mount ]] || say missing $index
+  ((++index))
+done
+say end end

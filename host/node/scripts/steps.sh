@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# steps DIR VERBOSE VACATING END_IN_CONTAINER RECORD [HEADING SCRIPT ENTRY]...
+#
+# Under the node's own lock, saves RECORD and runs each SCRIPT, adding its ENTRY to the record. Only
+# this script writes to its standard output, so no command can forge a report.
+source sdk/shell/replace_file.sh
+source host/node/scripts/lease.sh
+dir=~/$1 verbose=$2 vacating=$3 end_in_container=$4 record=$5
+shift 5
+report() { printf '\nclusterhost-%s\n' "$*"; }
+quit() { report quits; exit 1; }
+read -r boot </proc/sys/kernel/random/boot_id
+
+# A step leads its own process group, which is noted with its start time so that a reused id is
+# never signalled.
+birth() {
+  born=
+  read -r stat 2>/dev/null <"/proc/$1/stat" || return
+  # shellcheck disable=SC2086 # The fields after the name are plain words.
+  set -- ${stat##*) }
+  born=${20}
+}
+end_step() {
+  if [[ $1 ]] && kill -TERM -- "-$1"; then
+    for _ in {1..100}; do kill -0 -- "-$1" || break; sleep 0.05; done
+    kill -KILL -- "-$1"
+  fi
+  (eval "$end_in_container")
+  : >"$dir/step"
+} &>/dev/null
+end_earlier_step() {
+  read -r group booted when 2>/dev/null <"$dir/step" && [[ $booted == "$boot" ]] || return 0
+  birth "$group" && [[ $born != "$when" ]] && group=
+  end_step "$group"
+}
+
+[[ -d $dir || $vacating ]] || (umask 077 && mkdir -p "$dir") || quit
+if [[ -d $dir ]]; then
+  command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; quit; }
+  exec 9>>"$dir/steps.lock" || quit
+  until end_earlier_step; flock -n 9; do sleep 0.1; done
+fi
+trap 'trap "" TERM HUP INT PIPE; end_step "$(jobs -p)"; exit 143' TERM HUP INT PIPE
+set -m
+
+# A full disk must not keep a node from being vacated. Without a record, it is set up anew.
+[[ ! $record ]] || replace_file "$dir/record" printf '%s\n' "$record" ||
+  { [[ $vacating ]] && rm -f "$dir/record"; } || quit
+while (($#)); do
+  report begins
+  log=$dir/log
+  printf '\n--- %(%F %T)T %s\n' -1 "$1" >>"$log" || { [[ $vacating ]] && log=/dev/null; } || quit
+  [[ ! $verbose ]] || from=$(($(wc -c <"$log") + 1))
+  (eval "$2") >>"$log" 2>&1 8<&- 9>&- &
+  birth $!
+  echo "$! $boot $born" 2>/dev/null >"$dir/step"
+  wait $! 2>/dev/null
+  status=$?
+  : 2>/dev/null >"$dir/step"
+  if ((status)); then
+    report fails $status
+    tail -c 8000 "$log" >&2
+    echo "--- failed with exit status $status" >>"$log"
+    exit 1
+  fi
+  [[ ! $verbose ]] || tail -c "+$from" "$log" >&2
+  [[ ! $3 ]] || printf '%s\n' "$3" >>"$dir/record" || quit
+  shift 3
+done
+report ends

@@ -1,0 +1,24 @@
+# shellcheck shell=bash disable=SC2013,SC2086 # What is taken from /proc is plain words.
+# find_user SHARES_COMPUTER: finds our own `exec`, `submit` and `logs`, and whatever is on a
+# pseudo-terminal. A shell counts only while somebody is connected to it, as tmux and containers keep
+# theirs.
+source host/node/scripts/say.sh
+shared=$1
+found() {
+  [[ $shared ]] && ! grep -qszxF "HOME=$HOME" "/proc/$1/environ" && return
+  say user "$2 (process $1)"
+  exit 0
+}
+for file in $(grep -lsE 'clusterhost-comman[d]-' /proc/[0-9]*/cmdline); do
+  found "${file//[^0-9]/}" 'a command is running'
+done
+for file in $(grep -lsE '\) [A-Z]( [0-9]+){3} 3[4-6][0-9]{3} ' /proc/[0-9]*/stat); do
+  { read -r stat <"$file" && read -r name <"${file%stat}comm"; } 2>/dev/null || continue
+  set -- "${stat%% *}" ${stat##*) }
+  parent=''
+  read -r parent 2>/dev/null <"/proc/$3/comm"
+  [[ $1 == 1 || $parent == containerd-shim* || $parent == conmon ]] && continue
+  [[ $name == *sh && ($parent == tmux* || ${parent,,} == screen*) ]] && continue
+  found "$1" "$name is on a terminal"
+done
+exit 0

@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# Runs the sized scripts on its input. Each ends with a mark on both streams, which nothing on the
+# node can foresee.
+while read -r size && LC_ALL=C read -r -N "$size" script && read -r mark; do
+  (eval "$script") </dev/null
+  printf '%s %s\n' "$mark" $?
+  printf %s "$mark" >&2
+done
