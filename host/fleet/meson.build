@@ -6,3 +6,4 @@ layer_sources = files(
   'owner.cpp',
   'tag_writer.cpp',
 )
+layer_sources += custom_target(input: ['scripts/share_host_keys.sh'], kwargs: embedded)
