@@ -1,45 +1,56 @@
-// A static host's claim: the file on it that says which cluster holds it, and with what tags.
+// What a static host stores about a cluster, in ~/.clusterhost.
+//
+// claims/MACHINE is its claim, which says which cluster holds the host, and with what tags:
 //
 //   clusterhost-claim 1 "CLUSTER"
 //   MARK
 //   {"id": ..., "tags": {...}, "peers": [...]}
 //
-// Each later line is JSON that is merged into the third.
+// Each later line is JSON that is merged into the third. Lines that are not JSON are passed over.
+//
+// claims/MACHINE.releasing-MARK is an empty file, the tombstone. It says that the release of the
+// claim has begun. unsettled/MACHINE-CLUSTER is the note that trail.hpp describes, a host a line.
 #pragma once
 
 #include <clusterhost/types.hpp>
 #include <optional>
+#include <set>
 
 namespace clusterhost::local {
+
+using HostIds = std::set<sdk::NodeId>;
 
 struct Claim {
   std::string cluster;
   std::string mark;
   std::string id;
   sdk::Tags tags;
-  /// The cluster's other hosts, by which one that is deleted from the file is still found.
-  std::vector<std::string> peers;
+  HostIds peers;          ///< The cluster's hosts, by which one that leaves the file is found.
+  std::size_t lines = 0;  ///< Grows with every change.
+  bool releasing = false;
+
+  /// Empty if it lacks the tag.
+  std::string tag(const char* key) const { return tags.contains(key) ? tags.at(key) : ""; }
+  bool is_head() const { return tag(sdk::tag::kind) == "head"; }
+  /// Tells clusters of one name apart.
+  std::string life() const { return tag("clusterhost-life"); }
 };
 
-/// What a host says of itself.
+/// What a host says of itself at the end of every script.
 struct Report {
   std::string error;    ///< Why it said nothing.
   std::string machine;  ///< The same for every address of one host.
   std::string address;  ///< Its own end of our connection.
   std::optional<Claim> claim;
-  std::vector<std::string> cluster_keys;
-  std::string ray_pid;  ///< Of a Ray that runs there, if that was asked.
+  HostIds unsettled;
+  std::vector<std::string> cluster_keys;  ///< Of all clusters.
+  // Only after a close look:
+  std::string ray_pid;     ///< Of a Ray that runs there.
+  std::string unwritable;  ///< The directory that would refuse a claim.
 };
 
-// Each script ends by printing a report.
-std::string report_script(bool look_for_ray = false);
-/// Does nothing if the host is claimed already.
-std::string claim_script(const Claim& claim);
-// These do nothing unless `cluster` holds the host.
-std::string amend_script(const std::string& cluster, const sdk::Json& patch);
-std::string release_script(const std::string& cluster);
-/// Removes the keys with these comments from authorized_keys, and adds `key` if there is one.
-std::string authorize_script(std::vector<std::string> comments, const std::string& key);
+/// The lines of a new claim's file.
+std::vector<std::string> claim_lines(const Claim& claim);
 
 Report parse_report(const sdk::SshResult& result);
 

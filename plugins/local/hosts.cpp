@@ -47,18 +47,33 @@ void add_host(const Json& entry, const Path& path, bool head, HostList& list) {
   host.endpoint = read_address(address, path, list);
   if (host.endpoint.host.empty()) return;
   host.id = address;
-  for (const auto& earlier : list.hosts) {
-    if (earlier.endpoint.host == host.endpoint.host &&
-        earlier.endpoint.port == host.endpoint.port) {
-      list.problems.push_back({path, host.id + " is listed twice",
-                               earlier.head ? "the head cannot also be a worker" : "remove one"});
-      return;
-    }
+  if (is_among(host, list.hosts)) {
+    const bool is_head = list.hosts.front().head && is_among(host, {list.hosts.data(), 1});
+    list.problems.push_back({path, host.id + " is listed twice",
+                             is_head ? "the head cannot also be a worker" : "remove one"});
+    return;
   }
   list.hosts.push_back(std::move(host));
 }
 
+void forget_host(const Json& entry, const Path& path, HostList& list) {
+  Host host{.endpoint = read_address(entry, path, list)};
+  if (host.endpoint.host.empty()) return;
+  host.id = entry;
+  if (is_among(host, list.hosts)) {
+    list.problems.push_back({path, host.id + " is to be forgotten, but the file still uses it",
+                             "take it out of head_ip or worker_ips"});
+  }
+  list.forgotten.push_back(std::move(host));
+}
+
 }  // namespace
+
+bool is_among(const Host& host, std::span<const Host> hosts) {
+  return std::ranges::any_of(hosts, [&](const Host& other) {
+    return other.endpoint.host == host.endpoint.host && other.endpoint.port == host.endpoint.port;
+  });
+}
 
 bool is_ip_address(const std::string& text) {
   in6_addr bytes{};
@@ -100,13 +115,20 @@ HostList read_hosts(const Json& provider) {
     list.external_head =
         read_address(given("external_head_ip"), {"provider", "external_head_ip"}, list);
   }
-  const Json workers = given("worker_ips");
-  if (!workers.is_null() && !workers.is_array()) {
-    list.problems.push_back({{"provider", "worker_ips"}, "worker_ips must be a list"});
-    return list;
+  const auto entries = [&](const char* key) {
+    const Json value = given(key);
+    if (!value.is_null() && !value.is_array()) {
+      list.problems.push_back({{"provider", key}, std::string(key) + " must be a list"});
+    }
+    return value.is_array() ? value : Json::array();
+  };
+  const Json workers = entries("worker_ips");
+  for (const auto& item : workers.items()) {
+    add_host(item.value(), {"provider", "worker_ips", item.key()}, false, list);
   }
-  for (std::size_t i = 0; i < workers.size(); ++i) {
-    add_host(workers[i], {"provider", "worker_ips", std::to_string(i)}, false, list);
+  const Json forgotten = entries("forget_hosts");
+  for (const auto& item : forgotten.items()) {
+    forget_host(item.value(), {"provider", "forget_hosts", item.key()}, list);
   }
   return list;
 }

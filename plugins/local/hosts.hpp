@@ -2,6 +2,7 @@
 #pragma once
 
 #include <clusterhost/types.hpp>
+#include <span>
 
 namespace clusterhost::local {
 
@@ -13,7 +14,8 @@ struct Host {
 };
 
 struct HostList {
-  std::vector<Host> hosts;  ///< The head first.
+  std::vector<Host> hosts;      ///< The head first.
+  std::vector<Host> forgotten;  ///< Given up for good, and never asked again.
   sdk::SshEndpoint external_head;
   std::vector<sdk::Problem> problems;
 };
@@ -21,6 +23,8 @@ struct HostList {
 HostList read_hosts(const sdk::Json& provider);
 /// "HOST", "HOST:PORT" or "[IPV6]:PORT". The host is empty if `text` is none of them.
 sdk::SshEndpoint parse_address(const std::string& text);
+/// Whether one of `hosts` has its address and port.
+bool is_among(const Host& host, std::span<const Host> hosts);
 bool is_ip_address(const std::string& text);
 
 }  // namespace clusterhost::local

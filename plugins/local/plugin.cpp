@@ -7,6 +7,7 @@ std::vector<sdk::ConfigKey> config_keys() {
       {"head_ip", "The head's address or name, perhaps with :PORT"},
       {"worker_ips", "The same for each worker, or {address: ..., node_type: ...}"},
       {"external_head_ip", "The head's address for clients outside its network"},
+      {"forget_hosts", "Hosts that are gone for good, which `down` is not to wait for"},
       {"sandbox", "true to make nodes on this computer, in place of hosts"},
   };
 }

@@ -23,29 +23,4 @@ std::string mark_for(const std::string& cluster, const std::string& id, const st
 
 std::string mark_script(const std::string& mark) { return "ulimit -S -x " + mark + " || exit"; }
 
-// sshd is spared in case a setup command restarted it, since the host would be lost without it.
-const char* const end_marked_function = R"sh(
-find_marked() {
-  local file stat
-  marked=()
-  for file in $(printf '%s\0' /proc/[0-9]*/limits | xargs -0 grep -lsE "^Max file locks +($1) "); do
-    read -r stat 2>/dev/null <"${file%limits}stat" || continue
-    [[ ${stat##*) } == Z* || $stat == *' (sshd) '* ]] || marked+=("${stat%% *}")
-  done
-  ((${#marked[@]}))
-}
-end_marked() {
-  local try signal
-  for try in {0..150}; do
-    find_marked "$1" || return 0
-    signal=$((try == 0 ? 15 : try < 60 ? 0 : 9))
-    kill -n "$signal" "${marked[@]}" 2>/dev/null ||
-      ((signal == 0 || EUID == 0)) || sudo -n kill "-$signal" "${marked[@]}" 2>/dev/null
-    sleep 0.03
-  done
-  echo "cannot end the processes ${marked[*]}" >&2
-  return 1
-}
-)sh";
-
 }  // namespace clusterhost::local

@@ -18,7 +18,4 @@ std::string mark_for(const std::string& cluster, const std::string& id, const st
 /// Bash that marks the shell which runs it.
 std::string mark_script(const std::string& mark);
 
-/// Bash that defines `end_marked MARKS`, where MARKS is such as "1|2". That fails if any is left.
-extern const char* const end_marked_function;
-
 }  // namespace clusterhost::local

@@ -10,6 +10,7 @@
 
 #include "processes.hpp"
 #include "providers.hpp"
+#include "scripts.hpp"
 
 namespace clusterhost::local {
 namespace {
@@ -18,17 +19,8 @@ using namespace sdk;
 namespace fs = std::filesystem;
 
 constexpr int node_version = 1;
-
-// /etc/profile resets PATH. `ray stop` is refused in a cluster file; this covers scripts too.
-constexpr const char* bashrc = R"sh(export PATH=$CLUSTERHOST_SANDBOX_PATH
-if type -P ray >/dev/null; then
-  ray() {
-    [[ $1 != stop ]] || { echo "ray stop is refused in a sandbox: it kills by name" >&2; return 1; }
-    command ray "$@"
-  }
-  export -f ray
-fi
-)sh";
+/// An empty file in a node's directory, which says that its termination has begun.
+constexpr const char* tombstone = "terminating";
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -52,21 +44,22 @@ void write_text(const fs::path& path, const std::string& text) {
   fs::rename(draft, path);
 }
 
-/// Whether `script` succeeded.
-bool run_bash(const std::string& script) {
-  // Unmarked and in a session of its own, in case this runs on a node that it is to end.
+/// Whether the script succeeded. It runs to its end in a session of its own, whatever becomes of
+/// us.
+bool run_bash(const ScriptCall& call) {
   FILE* bash = popen("exec setsid bash --norc", "we");
   if (!bash) return false;
-  fputs(("{ ulimit -S -x hard\n" + script + "\n}\n").c_str(), bash);
+  fputs(("{\n" + call.text() + "}\n").c_str(), bash);  // Bash runs nothing of half a block.
   return pclose(bash) == 0;
 }
 
-/// Keeps other processes from changing the cluster's nodes.
+/// Keeps other processes from changing the cluster's nodes. Our children inherit it, so a script
+/// that outlives us still holds it.
 class DirectoryLock {
  public:
-  explicit DirectoryLock(const fs::path& directory)
-      : fd_(open(directory.c_str(), O_RDONLY | O_CLOEXEC)) {
-    flock(fd_, LOCK_EX);
+  explicit DirectoryLock(const fs::path& directory) : fd_(open(directory.c_str(), O_RDONLY)) {
+    while (flock(fd_, LOCK_EX) != 0 && errno == EINTR) {
+    }
   }
   DirectoryLock(const DirectoryLock&) = delete;
   ~DirectoryLock() { close(fd_); }
@@ -91,7 +84,7 @@ class Sandbox final : public Provider {
 
   std::vector<Problem> validate(const Json& file) override {
     std::vector<Problem> problems;
-    for (const char* key : {"head_ip", "worker_ips", "external_head_ip"}) {
+    for (const char* key : {"head_ip", "worker_ips", "external_head_ip", "forget_hosts"}) {
       if (file.at("provider").contains(key)) {
         problems.push_back({{"provider", key},
                             std::string("a sandbox has no ") + key,
@@ -140,15 +133,15 @@ class Sandbox final : public Provider {
 
   Failures terminate(std::span<const NodeId> ids) override {
     const DirectoryLock lock(dir_);
-    std::string directories;
+    ScriptCall call{scripts::end_sandbox_nodes, {marks_of(ids)}};
     for (const auto& id : ids) {
-      if (load(id)) directories += " " + shell_quote((dir_ / id).string());
+      if (!load(id)) continue;
+      if (const fs::path path = dir_ / id / tombstone; !std::ofstream(path)) {
+        throw Error(Code::invalid, "cannot write " + path.string() + ": " + std::strerror(errno));
+      }
+      call.arguments.push_back(dir_ / id);
     }
-    // The record goes last, so that a node which cannot be removed is still listed.
-    const std::string script = end_script(ids) + "for node in" + directories + R"sh(; do
-rm -rf "$node/home" || { chmod -R u+rwX "$node/home" && rm -rf "$node/home"; } && rm -rf "$node" || exit
-done)sh";
-    if (!directories.empty() && !run_bash(script)) {
+    if (call.arguments.size() > 1 && !run_bash(call)) {
       throw Error(
           Code::invalid,
           "cannot end the nodes' processes, or remove their directories in " + dir_.string());
@@ -160,7 +153,8 @@ done)sh";
     const DirectoryLock lock(dir_);
     Failures failures;
     for (const auto& id : ids) edit(id, failures, [](Node& node) { node.state = State::stopped; });
-    if (!run_bash(end_script(ids))) {
+    if (const std::string marks = marks_of(ids);
+        !marks.empty() && !run_bash({scripts::end_sandbox_nodes, {marks}})) {
       throw Error(Code::invalid, "some of the nodes' processes cannot be ended");
     }
     return failures;
@@ -214,6 +208,8 @@ done)sh";
  private:
   std::optional<Node> load(const NodeId& id) const {
     if (id.find_first_of("/.") != std::string::npos) return std::nullopt;
+    std::error_code absent;  // The tombstone is read first because it is removed last.
+    const bool is_ending = fs::exists(dir_ / id / tombstone, absent);
     const fs::path path = dir_ / id / "node.json";
     std::ifstream file(path);
     if (!file && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
@@ -222,7 +218,13 @@ done)sh";
       throw Error(Code::invalid, "cannot read " + path.string(),
                   "if a later clusterhost wrote it, use that; if it is damaged, remove its folder");
     }
-    return json.get<Node>();
+    Node node = json.get<Node>();
+    if (is_ending) {
+      // The host terminates a failed node, which also finishes the work of a killed script.
+      node.state = State::failed;
+      node.reason = "its termination has begun";
+    }
+    return node;
   }
 
   void save(const Node& node) const {
@@ -232,7 +234,7 @@ done)sh";
   }
 
   void edit(const NodeId& id, Failures& failures, const std::function<void(Node&)>& change) const {
-    if (auto node = load(id)) {
+    if (auto node = load(id); node && !fs::exists(dir_ / id / tombstone)) {
       change(*node);
       save(*node);
     } else {
@@ -243,7 +245,8 @@ done)sh";
   void create(const NodeId& id, const std::string& hash, const LaunchRequest& request) const {
     const fs::path home = dir_ / id / "home";
     fs::create_directories(home);
-    write_text(home / ".bashrc", bashrc);
+    fs::remove(dir_ / id / tombstone);
+    write_text(home / ".bashrc", std::string(scripts::sandbox_bashrc.text));
     std::string address = "127";
     for (const int at : {8, 10, 12}) {
       address += "." + std::to_string(2 + std::stoi(hash.substr(at, 2), nullptr, 16) % 253);
@@ -255,13 +258,12 @@ done)sh";
           .details = {{"mark", mark_for(cluster_, id, request.token)}, {"boots", 0}}});
   }
 
-  std::string end_script(std::span<const NodeId> ids) const {
+  std::string marks_of(std::span<const NodeId> ids) const {
     std::string marks;
     for (const auto& id : ids) {
       if (const auto node = load(id)) marks += "|" + node->details.at("mark").get<std::string>();
     }
-    if (marks.empty()) return "";
-    return end_marked_function + ("end_marked " + shell_quote(marks.substr(1)) + " || exit\n");
+    return marks.empty() ? "" : marks.substr(1);
   }
 
   std::string cluster_;

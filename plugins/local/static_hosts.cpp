@@ -1,29 +1,26 @@
 // Machines that the user has. Launching claims one, and terminating clears and releases it.
 #include <algorithm>
-#include <set>
+#include <clusterhost/wire.hpp>
 
-#include "claims.hpp"
-#include "hosts.hpp"
 #include "processes.hpp"
 #include "providers.hpp"
+#include "scripts.hpp"
+#include "trail.hpp"
 
 namespace clusterhost::local {
 namespace {
 
 using namespace sdk;
 
-struct Surveyed {
-  Host host;
-  Report report;
-  bool listed = true;  ///< Otherwise it is known only from another host's claim.
-};
+constexpr const char* forget_hint =
+    "if a host is gone for good, name it in provider.forget_hosts and nowhere else in the file";
+
+bool is_for_head(const Tags& tags) { return matches(tags, {{tag::kind, "head"}}); }
 
 class StaticHosts final : public Provider {
  public:
   explicit StaticHosts(const Context& context)
-      : context_(context),
-        cluster_(context.cluster().name),
-        list_(read_hosts(context.cluster().provider)) {}
+      : context_(context), cluster_(context.cluster().name), survey_(context) {}
 
   Description describe() override {
     return {{.validate = true,
@@ -31,147 +28,168 @@ class StaticHosts final : public Provider {
              .connect = true,
              .authorize = true,
              .configure = true,
-             .external_addresses = !list_.external_head.host.empty(),
+             .external_addresses = !survey_.file().external_head.host.empty(),
              .reuses_machines = true},
             config_keys()};
   }
 
-  std::vector<Problem> validate(const Json&) override { return list_.problems; }
+  std::vector<Problem> validate(const Json&) override { return survey_.file().problems; }
 
   std::vector<Node> list(const Tags& filter) override {
+    survey_.take();
     std::vector<Node> nodes;
-    for (const auto& entry : survey()) {
-      if (!is_ours(entry.report) && (entry.report.error.empty() || !entry.listed)) continue;
-      if (Node node = to_node(entry); matches(node.tags, filter)) nodes.push_back(std::move(node));
+    for (const auto& entry : survey_.hosts()) {
+      if (!entry.is_ours() && !entry.is_silent()) continue;
+      if (Node node = show(entry); matches(node.tags, filter)) nodes.push_back(std::move(node));
     }
     return nodes;
   }
 
   std::vector<std::string> preview(std::span<const LaunchRequest> launches) override {
+    survey_.take(true);
     std::vector<std::string> warnings;
-    std::set<std::string> taken;
-    survey(true);
+    HostIds taken;
     for (const auto& request : launches) {
       int count = 0;
-      bool is_contested = false;
       for (const Surveyed* entry : candidates(request)) {
-        const Report& report = entry->report;
-        is_contested = is_contested || (report.claim && !is_ours(report));
-        if (!is_free(report) || count == request.count || !taken.insert(entry->host.id).second)
+        const bool is_open = entry->is_free() && entry->report.unwritable.empty();
+        if (count == request.count || !(is_open || may_make_way(*entry, request)) ||
+            !taken.insert(entry->host.id).second) {
           continue;
+        }
         ++count;
-        if (report.ray_pid.empty()) continue;
-        warnings.push_back(entry->host.id +
-                           " already runs a Ray that clusterhost did not start (process " +
-                           report.ray_pid + "); a `ray stop` in the start commands will end it");
+        if (!is_open || entry->report.ray_pid.empty()) continue;
+        warnings.push_back(
+            entry->host.id + " already runs a Ray that clusterhost did not start (process " +
+            entry->report.ray_pid + "); a `ray stop` in the start commands will end it");
       }
-      if (count < request.count && is_contested) throw Error(shortage(request));
+      if (count < request.count && !may_fall_short(request)) {
+        throw Error(shortage(request, Code::invalid));
+      }
     }
     return warnings;
   }
 
   Launched launch(const LaunchRequest& request) override {
-    survey();
+    survey_.take();
     introduce_hosts();
+    const HostIds named = peers(survey_);
+    // The mark is made from the token, so it tells this request's hosts.
+    const auto mark_of = [&](const Surveyed& entry) {
+      return mark_for(cluster_, entry.host.id, request.token);
+    };
     Launched launched;
     const auto collect = [&] {
       launched.nodes.clear();
-      for (const auto& entry : survey_) {
-        // The mark is made from the token, so it tells this request's hosts.
-        if (is_ours(entry.report) &&
-            entry.report.claim->mark == mark_for(cluster_, entry.host.id, request.token)) {
-          launched.nodes.push_back(to_node(entry));
-        }
+      for (const auto& entry : survey_.hosts()) {
+        if (entry.is_ours() && entry.mark == mark_of(entry)) launched.nodes.push_back(show(entry));
       }
       return request.count - std::ssize(launched.nodes);
     };
     // Another cluster may take a host between the survey and the claim; then the next is tried.
-    std::set<std::string> tried;
     while (const auto missing = std::max<std::ptrdiff_t>(collect(), 0)) {
-      Scripts claims;
-      for (const Surveyed* entry : candidates(request)) {
-        const std::string& id = entry->host.id;
-        if (std::ssize(claims) == missing || !is_free(entry->report) || !tried.insert(id).second)
-          continue;
-        claims[id] = claim_script(
-            {cluster_, mark_for(cluster_, id, request.token), id, request.tags, peers()});
+      Survey::Scripts claims;
+      for (Surveyed* entry : candidates(request)) {
+        if (std::ssize(claims) == missing || !entry->is_free() || !entry->mark.empty()) continue;
+        const NodeId& id = entry->host.id;
+        entry->mark = mark_of(*entry);
+        claims[id] = {scripts::claim,
+                      claim_lines({cluster_, entry->mark, id, request.tags, named})};
       }
       if (claims.empty()) break;
-      run(claims);
+      survey_.run(claims);
     }
-    if (launched.nodes.empty()) throw Error(shortage(request));
+    if (launched.nodes.empty()) throw Error(shortage(request, Code::capacity));
     return launched;
   }
 
   Failures set_tags(std::span<const TagChange> changes) override {
-    if (survey_.empty()) survey();
-    Scripts scripts;
-    for (const auto& change : changes) {
-      Json patch{{"tags", change.tags}};
-      const Surveyed* entry = surveyed(change.id);
-      if (entry && entry->report.claim && entry->report.claim->peers != peers())
-        patch["peers"] = peers();
-      scripts[change.id] = amend_script(cluster_, patch);
+    std::map<NodeId, Tags> patches;
+    for (const auto& [id, tags] : changes) {
+      for (const auto& [key, value] : tags) patches[id][key] = value;
     }
-    Failures failures = run(scripts);
-    for (const auto& change : changes) {
-      const Surveyed* entry = surveyed(change.id);
-      if (!entry || !is_ours(entry->report)) {
-        failures.emplace(change.id,
-                         Failure{Code::not_found, "the cluster does not hold " + change.id});
+    HostIds ids;
+    for (const auto& change : changes) ids.insert(change.id);
+    Failures failures = look_up(ids);
+    Survey::Scripts calls;
+    for (const auto& [id, tags] : patches) {
+      if (const Claim* claim = shown_claim(id)) {
+        calls[id] = {scripts::amend, {claim->mark, to_text({{"tags", tags}})}};
+      }
+    }
+    failures.merge(survey_.run(calls));
+    for (const auto& id : ids) {
+      if (const Claim* claim = shown_claim(id); !claim || claim->releasing) {
+        failures.emplace(id, Failure{Code::not_found, "the cluster does not hold " + id});
       }
     }
     return failures;
   }
 
   Failures terminate(std::span<const NodeId> ids) override {
-    if (survey_.empty()) survey();
-    Scripts scripts;
-    for (const auto& id : ids) scripts[id] = release_script(cluster_);
-    return run(scripts);
+    Failures failures = look_up({ids.begin(), ids.end()});
+    HostIds held;
+    std::ranges::copy_if(ids, std::inserter(held, held.end()),
+                         [&](const NodeId& id) { return shown_claim(id) != nullptr; });
+    if (held.empty()) return failures;
+    Survey::Scripts calls;
+    for (const auto& id : held) {
+      // A claim that has grown since we read it is in use by another client, unless the new line
+      // may be from a script of ours that gave no answer.
+      const Claim& claim = *shown_claim(id);
+      const bool is_known = survey_.find(id)->failure.empty();
+      calls[id] = {scripts::release, {claim.mark, is_known ? std::to_string(claim.lines) : ""}};
+    }
+    if (const auto failure = update_notes(survey_, held)) {
+      for (const auto& id : held) failures[id] = *failure;
+      return failures;
+    }
+    failures.merge(survey_.run(calls));
+    for (const auto& id : held) {
+      if (!shown_claim(id)) continue;
+      failures.emplace(id, Failure{Code::invalid, "another client has just changed the node",
+                                   "run the command again"});
+    }
+    update_notes(survey_);
+    update_peers(survey_);
+    return failures;
   }
 
   std::map<NodeId, Access> connect(std::span<const Node> nodes) override {
     std::map<NodeId, Access> access;
     for (const auto& node : nodes) {
-      access[node.id] = {.ssh = endpoint_of(node.id),
+      access[node.id] = {.ssh = survey_.endpoint_of(node.id),
                          .prelude = mark_script(shell_quote(node.details.value("mark", "")))};
     }
     return access;
   }
 
   void authorize(const std::string& public_key) override {
-    if (survey_.empty()) survey();
-    if (!public_key.empty()) introduce_hosts();
-    // Clusters of one name may share a home, so a line's comment also tells whose head it is. Any
-    // of our hosts may have been the head before.
-    std::set<std::string> comments;
-    for (const auto& entry : survey_) comments.insert(key_comment(entry.host.id));
-    const auto edit = [&](bool listed, const std::string& line, bool force) {
-      Scripts scripts;
-      for (const auto& entry : survey_) {
-        const Report& report = entry.report;
-        const bool is_foreign = report.claim && !is_ours(report);
-        if (entry.listed != listed || !report.error.empty() || (is_foreign && !line.empty()))
-          continue;
-        std::vector<std::string> present;
-        std::copy_if(
-            report.cluster_keys.begin(), report.cluster_keys.end(), std::back_inserter(present),
-            [&](const auto& key) { return comments.contains(key.substr(key.rfind(' ') + 1)); });
-        if (force || present != std::vector(line.empty() ? 0 : 1, line)) {
-          scripts[entry.host.id] = authorize_script({comments.begin(), comments.end()}, line);
-        }
-      }
-      for (const auto& [id, failure] : run(scripts)) {
-        context_.log(Level::warning,
-                     "cannot update the cluster key on " + id + ": " + failure.message);
-      }
-      return !scripts.empty();
-    };
+    if (survey_.hosts().empty()) survey_.take();
+    std::string line = public_key.substr(0, public_key.find(' ', public_key.find(' ') + 1));
+    if (!line.empty()) {
+      line += " " + survey_.key_comment(survey_.head_id());
+      introduce_hosts();
+    }
+    const Survey::Scripts withdrawals = key_edits(false, "", false);
+    Failures failures = survey_.run(withdrawals);
     // A host that left the file may share its home with the others, which then need the key again.
-    const bool withdrawn = edit(false, "", false);
-    const std::string key = public_key.substr(0, public_key.find(' ', public_key.find(' ') + 1));
-    edit(true, key.empty() ? "" : key + " " + key_comment(head_id()), withdrawn);
+    failures.merge(survey_.run(key_edits(true, line, !withdrawals.empty() && !line.empty())));
+    for (auto& entry : survey_.hosts()) {
+      entry.has_key = !survey_.own_keys(entry.report).empty();
+      if (entry.is_silent() && line.empty()) failures[entry.host.id].message = entry.report.error;
+    }
+    update_notes(survey_);
+    update_peers(survey_);
+    if (failures.empty()) return;
+
+    std::string hosts;
+    for (const auto& [id, failure] : failures) hosts += "\n" + id + ": " + failure.message;
+    if (!line.empty()) return context_.log(Level::warning, "cannot update the cluster key" + hosts);
+    throw Error(Failure{.code = Code::unavailable,
+                        .message = "cannot withdraw the cluster key" + hosts,
+                        .hint = std::string("mend that and run the command again; ") + forget_hint,
+                        .max_tries = 1});
   }
 
   Configuration configure(const ConfigureRequest& request) override {
@@ -180,170 +198,134 @@ class StaticHosts final : public Provider {
   std::vector<MachineType> offers(const std::string&) override { return {}; }
 
  private:
-  using Scripts = std::map<NodeId, std::string>;
-
-  bool is_ours(const Report& report) const {
-    return report.claim && report.claim->cluster == cluster_;
-  }
-  static bool is_free(const Report& report) { return report.error.empty() && !report.claim; }
-  const std::string& head_id() const { return list_.hosts.at(0).id; }
-
-  std::string key_comment(const NodeId& head) const {
-    return "clusterhost:" + stable_hash(cluster_ + '\n' + head);
-  }
-
-  SshEndpoint endpoint_of(const NodeId& id) const {
-    // A client on one of the nodes is inside the network.
-    const bool from_outside =
-        !list_.external_head.host.empty() && !std::getenv("CLUSTERHOST_NODE_ID");
-    SshEndpoint endpoint = parse_address(id);
-    if (id == head_id() && from_outside) {
-      endpoint.host = list_.external_head.host;
-      if (list_.external_head.port != 0) endpoint.port = list_.external_head.port;
-    }
-    return endpoint;
-  }
-
-  Surveyed* surveyed(const NodeId& id) {
-    const auto found = index_.find(id);
-    return found == index_.end() ? nullptr : &survey_[found->second];
-  }
-
-  /// Runs scripts on hosts of the last survey, and keeps their reports. Other ids are not ours.
-  Failures run(const Scripts& scripts) {
-    std::vector<SshCommand> commands;
-    for (const auto& [id, script] : scripts) {
-      if (!surveyed(id)) continue;
-      commands.push_back(
-          {id, endpoint_of(id), id == head_id() ? SshEndpoint{} : endpoint_of(head_id()), script});
-    }
-    if (commands.empty()) return {};
+  /// Makes sure that it is known which claims these ids stand for. Fails for silent hosts.
+  Failures look_up(const HostIds& ids) {
+    const auto is_shown = [&](const NodeId& id) { return shown_marks_.contains(id); };
+    if (survey_.hosts().empty() || !std::ranges::all_of(ids, is_shown)) survey_.take();
     Failures failures;
-    const auto results = context_.run_ssh(commands);
-    for (std::size_t i = 0; i < commands.size(); ++i) {
-      Report& report = surveyed(commands[i].id)->report = parse_report(results.at(i));
-      if (report.error.empty()) continue;
-      failures[commands[i].id] = {
-          .code = Code::unavailable, .message = report.error, .max_tries = 1};
+    for (const auto& id : ids) {
+      const Surveyed* entry = survey_.find(id);
+      if (entry && entry->is_ours()) shown_marks_.emplace(id, entry->mark);
+      if (entry && entry->is_silent()) {
+        failures[id] = {.code = Code::unavailable, .message = entry->report.error, .max_tries = 1};
+      }
     }
     return failures;
   }
 
-  const std::vector<Surveyed>& survey(bool look_for_ray = false) {
-    if (!list_.problems.empty()) throw Error(Code::invalid, list_.problems.front().message);
-    survey_.clear();
-    index_.clear();
-    Scripts scripts;
-    const auto add = [&](const Host& host, bool listed) {
-      if (!index_.emplace(host.id, survey_.size()).second) return;
-      survey_.push_back({host, {}, listed});
-      scripts[host.id] = report_script(look_for_ray);
-    };
-    for (const auto& host : list_.hosts) add(host, true);
-    run(std::exchange(scripts, {}));
-
-    std::set<std::string> peers;
-    for (const auto& entry : survey_) {
-      if (is_ours(entry.report))
-        peers.insert(entry.report.claim->peers.begin(), entry.report.claim->peers.end());
-    }
-    for (const auto& id : peers) {
-      if (const auto endpoint = parse_address(id); !endpoint.host.empty())
-        add({id, endpoint}, false);
-    }
-    for (const auto& [id, failure] : run(scripts)) {
-      if (!warned_.insert(id).second) continue;
-      context_.log(Level::warning,
-                   id + ", which was in the file, cannot be checked: " + failure.message);
-    }
-    drop_aliases();
-    return survey_;
+  /// The claim that was last shown under this id, if it still stands. A later one is another node.
+  const Claim* shown_claim(const NodeId& id) {
+    const Surveyed* entry = survey_.find(id);
+    const auto shown = shown_marks_.find(id);
+    const bool stands =
+        entry && entry->is_ours() && shown != shown_marks_.end() && shown->second == entry->mark;
+    return stands ? &*entry->report.claim : nullptr;
   }
 
-  void drop_aliases() {
-    std::map<std::string, std::string> names;
-    for (auto& [host, report, listed] : survey_) {
-      if (!report.error.empty()) continue;
-      const auto [first, is_new] = names.emplace(report.machine, host.id);
-      if (is_new) continue;
-      if (listed && report.address == surveyed(first->second)->report.address) {
-        throw Error(Code::invalid, first->second + " and " + host.id + " are the same machine",
-                    "list it once");
-      }
-      // Hosts with one name and separate homes are told apart by their claims.
-      if (!listed && report.claim && surveyed(first->second)->report.claim &&
-          report.claim->mark == surveyed(first->second)->report.claim->mark) {
-        report.claim.reset();
-      }
-    }
-  }
-
-  std::vector<std::string> peers() const {
-    std::vector<std::string> ids;
-    for (const auto& entry : survey_) {
-      if (entry.listed || is_ours(entry.report)) ids.push_back(entry.host.id);
-    }
-    return ids;
-  }
-
-  /// A host that leaves the file is found through the others' claims, so they must name it before
-  /// anything is left on it.
   void introduce_hosts() {
-    const auto hosts = peers();
-    Scripts scripts;
-    for (const auto& entry : survey_) {
-      if (!is_ours(entry.report)) continue;
-      const auto& named = entry.report.claim->peers;
-      std::set all(named.begin(), named.end());
-      const std::size_t before = all.size();
-      all.insert(hosts.begin(), hosts.end());
-      if (all.size() > before) scripts[entry.host.id] = amend_script(cluster_, {{"peers", all}});
-    }
-    if (const Failures failures = run(scripts); failures.contains(head_id())) {
-      throw Error(failures.at(head_id()));
+    if (const Failures failures = update_peers(survey_); failures.contains(survey_.head_id())) {
+      throw Error(failures.at(survey_.head_id()));
     }
   }
 
-  bool has_own_hosts(const std::string& type) const {
-    return std::any_of(list_.hosts.begin(), list_.hosts.end(),
-                       [&](const Host& host) { return host.node_type == type; });
+  /// What makes `line` the cluster's only key on the hosts that are in the file, or on the others.
+  Survey::Scripts key_edits(bool listed, const std::string& line, bool force) {
+    std::vector<std::string> arguments{line};
+    std::ranges::copy(survey_.key_comments(), std::back_inserter(arguments));
+    Survey::Scripts calls;
+    for (const auto& entry : survey_.hosts()) {
+      if (entry.listed != listed || entry.is_silent() || (entry.is_foreign() && !line.empty())) {
+        continue;
+      }
+      if (force || survey_.own_keys(entry.report) != std::vector(line.empty() ? 0 : 1, line)) {
+        calls[entry.host.id] = {scripts::authorize, arguments};
+      }
+    }
+    return calls;
   }
 
   /// A type with hosts of its own takes only those. Other types share the rest.
   bool suits(const Host& host, const Tags& tags) const {
-    const bool head = matches(tags, {{tag::kind, "head"}});
+    const bool head = is_for_head(tags);
     const std::string type = tags.contains(tag::node_type) ? tags.at(tag::node_type) : "";
-    return head == host.head && (head || host.node_type == (has_own_hosts(type) ? type : ""));
+    const bool has_own_hosts = std::ranges::count(survey_.file().hosts, type, &Host::node_type) > 0;
+    return head == host.head && (head || host.node_type == (has_own_hosts ? type : ""));
   }
 
-  std::vector<const Surveyed*> candidates(const LaunchRequest& request) const {
-    std::vector<const Surveyed*> found;
-    for (const auto& entry : survey_) {
+  std::vector<Surveyed*> candidates(const LaunchRequest& request) {
+    std::vector<Surveyed*> found;
+    for (auto& entry : survey_.hosts()) {
       if (entry.listed && suits(entry.host, request.tags)) found.push_back(&entry);
     }
     return found;
   }
 
-  Failure shortage(const LaunchRequest& request) const {
-    Failure failure{.code = Code::capacity,
-                    .message = "too few hosts are free for " + request.node_type,
-                    .hint = "list more hosts, or lower min_workers",
-                    .max_tries = 1};
+  /// Any node of ours may be about to go, except a sound worker of the very kind that is asked for.
+  bool may_make_way(const Surveyed& entry, const LaunchRequest& request) const {
+    if (!entry.is_ours()) return false;
+    const Claim& claim = *entry.report.claim;
+    const auto differs = [&](const char* key) {
+      return !matches(request.tags, {{key, claim.tag(key)}});
+    };
+    return entry.host.head || claim.releasing || !why_outdated(entry).empty() ||
+           differs(tag::node_type) || differs("clusterhost-launch");
+  }
+
+  /// A dead worker holds up no other, so a launch may get fewer hosts than it asks for. But not if
+  /// the file names another cluster's host, or a running node would be given up for the missing
+  /// one.
+  bool may_fall_short(const LaunchRequest& request) {
+    const auto stands_against = [&](const Surveyed& entry) {
+      if (entry.listed && suits(entry.host, request.tags)) return entry.is_foreign();
+      return entry.is_ours() && !entry.report.claim->is_head() && !entry.report.claim->releasing &&
+             entry.report.claim->tag(tag::node_type) == request.node_type;
+    };
+    return !is_for_head(request.tags) && std::ranges::none_of(survey_.hosts(), stands_against);
+  }
+
+  Failure shortage(const LaunchRequest& request, Code code) {
+    const bool head = is_for_head(request.tags);
+    Failure failure{
+        .code = code,
+        .message = head ? "the head's host cannot be claimed"
+                        : "too few hosts are free for " + request.node_type,
+        .hint = head ? "mend that, or change head_ip" : "list more hosts, or lower min_workers",
+        .max_tries = 1};
     for (const Surveyed* entry : candidates(request)) {
       const Report& report = entry->report;
-      if (!report.error.empty()) {
-        failure.message += "\n" + entry->host.id + " is unreachable: " + report.error;
-      } else if (report.claim && !is_ours(report)) {
-        failure.message +=
-            "\n" + entry->host.id + " is held by the cluster \"" + report.claim->cluster + "\"";
+      const std::string host = "\n" + entry->host.id;
+      if (entry->is_silent()) {
+        failure.message += host + " is unreachable: " + report.error;
+      } else if (entry->is_foreign()) {
+        const Claim& claim = *report.claim;
+        const std::string owner = claim.tag("clusterhost-owner");
+        failure.message += host + " is held by " + (claim.cluster == cluster_ ? "another" : "the") +
+                           " cluster \"" + claim.cluster + "\"" +
+                           (owner.empty() ? "" : " of " + owner);
         failure.hint = "take that cluster down, or list other hosts";
+      } else if (!entry->failure.empty()) {
+        failure.message += host + ": " + entry->failure;
+      } else if (!report.unwritable.empty()) {
+        failure.message += host + ": " + report.unwritable + " is not writable";
       }
     }
     return failure;
   }
 
-  Node to_node(const Surveyed& entry) const {
-    const auto& [host, report, listed] = entry;
+  std::string why_outdated(const Surveyed& entry) const {
+    const NodeId& id = entry.host.id;
+    const Claim& claim = *entry.report.claim;
+    if (!entry.listed) return id + " is no longer in the file";
+    // What runs there knows the node by its old id.
+    if (claim.id != id) return "the file now names " + claim.id + " as " + id;
+    if (suits(entry.host, claim.tags)) return "";
+    return "the file gives " + id + " another role or node type";
+  }
+
+  /// The node of a host that is ours or silent. From now on its id stands for this claim.
+  Node show(const Surveyed& entry) {
+    const Host& host = entry.host;
+    const Report& report = entry.report;
     // The other nodes may not know a name that the client does.
     const bool knows_better = !is_ip_address(host.endpoint.host) && !report.address.empty() &&
                               !report.address.starts_with("127.") && report.address != "::1";
@@ -352,28 +334,27 @@ class StaticHosts final : public Provider {
               .reason = report.error,
               .tags = {{tag::cluster, cluster_}, {tag::kind, host.head ? "head" : "worker"}},
               .internal_ip = knows_better ? report.address : host.endpoint.host,
-              .external_ip = host.head ? list_.external_head.host : ""};
-    if (!report.claim) return node;
-    node.state = State::running;
-    node.tags = report.claim->tags;
-    node.details = {{"mark", report.claim->mark}};
-    if (!listed) {
-      node.outdated = host.id + " is no longer in the file";
-    } else if (report.claim->id != host.id) {
-      // What runs there knows the node by its old id.
-      node.outdated = "the file now names " + report.claim->id + " as " + host.id;
-    } else if (!suits(host, node.tags)) {
-      node.outdated = "the file gives " + host.id + " another role or node type";
+              .external_ip = host.head ? survey_.file().external_head.host : ""};
+    if (entry.is_silent()) {
+      if (!entry.listed) node.reason += std::string("\nit has left the file; ") + forget_hint;
+      return node;
     }
+    // Not `terminating`, which the host would only wait for: the release may have been killed.
+    // Terminating a failed node waits for a release that is under way, and finishes one that is
+    // not.
+    node.state = report.claim->releasing ? State::failed : State::running;
+    node.reason = report.claim->releasing ? "its release has begun" : "";
+    node.tags = report.claim->tags;
+    node.outdated = why_outdated(entry);
+    node.details = {{"mark", entry.mark}};
+    shown_marks_[host.id] = entry.mark;
     return node;
   }
 
   const Context& context_;
   std::string cluster_;
-  HostList list_;
-  std::vector<Surveyed> survey_;
-  std::map<NodeId, std::size_t> index_;
-  std::set<NodeId> warned_;
+  Survey survey_;
+  std::map<NodeId, std::string> shown_marks_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -197,6 +198,34 @@ def test_down_ends_the_nodes_processes_and_no_others(sandbox):
         assert [is_alive(pid) for pid in ours + others] == [False] * 4 + [True] * 4
     finally:
         sandbox.down("-n", "test-2")
+
+
+@pytest.mark.parametrize("fate", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_down_takes_nothing_from_the_next_up(sandbox, fate):
+    # The removal waits for processes with this `sleep`, and so for as long as the test likes.
+    slow = sandbox.user.write(
+        f"#!/bin/bash\n[[ $1 != 0.03 ]] || {{ {sandbox.held('waiting')}; }}\n"
+        'exec /usr/bin/sleep "$@"\n', "bin/sleep")
+    slow.chmod(0o755)
+    sandbox.user.env["PATH"] = f"{slow.parent}:{sandbox.user.env['PATH']}"
+    sandbox.config["worker_start_commands"] = ["setsid sleep 300 & echo $! >pid; sleep 0.1"]
+    sandbox.up()
+    old = set(sandbox.ids(kind="worker"))
+    try:
+        down = sandbox.start("down", "-y")
+        sandbox.await_mark("waiting")
+        down.send_signal(fate)
+        down.wait()
+        assert sandbox.ids(kind="worker", state="running") == []
+        (nodes,) = (sandbox.user.home / ".local/share/clusterhost/sandbox").iterdir()
+        assert subprocess.run(["flock", "-n", nodes, "true"]).returncode == 1
+        up = sandbox.start("up", "-y")
+    finally:
+        sandbox.release()
+    assert up.wait() == 0, up.stderr.read()
+    workers = sandbox.ids(kind="worker", status="up-to-date")
+    assert len(workers) == 3 and not old & set(sandbox.ids())
+    assert all(is_alive(sandbox.exec("--node", node, "cat pid").strip()) for node in workers)
 
 
 def test_the_computer_is_guarded(sandbox):

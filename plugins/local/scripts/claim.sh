@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# claim CLUSTER LINE...
+#
+# Does nothing if the host is claimed already. A link fails if its name is taken, also on NFS, and
+# shows the file whole or not at all.
+source plugins/local/scripts/claim_file.sh
+draft=$claim.draft-$BASHPID
+mkdir -p "${claim%/*}" && printf '%s\n' "$@" >"$draft" && ln "$draft" "$claim"
+status=$?
+rm -f "$draft"
+[[ $status == 0 || -e $claim ]] || exit "$status"
+report
