@@ -63,7 +63,7 @@ class StaticHosts final : public Provider {
             entry->host.id + " already runs a Ray that clusterhost did not start (process " +
             entry->report.ray_pid + "); a `ray stop` in the start commands will end it");
       }
-      if (count < request.count && !may_fall_short(request)) {
+      if (count < request.count && !may_fall_short(request, count)) {
         throw Error(shortage(request, Code::invalid));
       }
     }
@@ -271,16 +271,17 @@ class StaticHosts final : public Provider {
            differs(tag::node_type) || differs("clusterhost-launch");
   }
 
-  /// A dead worker holds up no other, so a launch may get fewer hosts than it asks for. But not if
-  /// the file names another cluster's host, or a running node would be given up for the missing
-  /// one.
-  bool may_fall_short(const LaunchRequest& request) {
-    const auto stands_against = [&](const Surveyed& entry) {
-      if (entry.listed && suits(entry.host, request.tags)) return entry.is_foreign();
-      return entry.is_ours() && !entry.report.claim->is_head() && !entry.report.claim->releasing &&
-             entry.report.claim->tag(tag::node_type) == request.node_type;
+  /// A dead worker holds up no other, so a launch may make do with `count` hosts. But not if the
+  /// file names another cluster's host, or if running nodes would be given up for missing ones.
+  bool may_fall_short(const LaunchRequest& request, int count) {
+    const auto is_given_up = [&](const Surveyed& entry) {
+      if (!may_make_way(entry, request)) return false;
+      const Claim& claim = *entry.report.claim;
+      return !claim.is_head() && !claim.releasing && claim.tag(tag::node_type) == request.node_type;
     };
-    return !is_for_head(request.tags) && std::ranges::none_of(survey_.hosts(), stands_against);
+    return !is_for_head(request.tags) &&
+           std::ranges::none_of(candidates(request), &Surveyed::is_foreign) &&
+           std::ranges::count_if(survey_.hosts(), is_given_up) <= count;
   }
 
   Failure shortage(const LaunchRequest& request, Code code) {

@@ -184,13 +184,17 @@ def test_the_head_stays_if_its_new_host_cannot_be_had(fleet, make_user, obstacle
 
 
 def test_a_worker_stays_if_its_new_host_is_dead(fleet, user):
-    head, old, new = fleet.add_many(3)
+    head, old, new, sound = fleet.add_many(4)
     cluster = serving_cluster(user, [head, old])
     cluster.up()
     new.power_off()
     cluster.config["provider"]["worker_ips"] = [new.address]
     assert f"{new.address} is unreachable" in cluster.up(status=1).stderr
     assert is_serving(old)
+
+    cluster.config["provider"]["worker_ips"].append(sound.address)
+    cluster.up(status=1)
+    assert is_serving(sound) and not is_serving(old)
 
 
 def test_nodes_are_no_obstacle_to_their_own_replacements(fleet, make_user):
