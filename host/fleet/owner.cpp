@@ -19,7 +19,8 @@ std::string as_tag_value(const std::string& name) {
 }
 
 fs::path head_record(const Cluster& cluster, const Node& head) {
-  return state_dir() / "heads" / slug(cluster.spec().name + " " + instance_of(head));
+  return cluster.local_dir().parent_path() / "heads" /
+         slug(cluster.spec().name + " " + instance_of(head));
 }
 
 /// Of a head without a life, all that was recorded is a launch under the cluster's name.
@@ -30,7 +31,7 @@ bool is_recorded(const Cluster& cluster, const Node& head) {
   const std::string prefix = readable(slug(cluster.spec().name + " {"));
   std::error_code none;
   return std::ranges::any_of(
-      fs::directory_iterator(state_dir() / "clusters", none), [&](const fs::path& dir) {
+      fs::directory_iterator(cluster.local_dir().parent_path(), none), [&](const fs::path& dir) {
         return dir != cluster.local_dir() && dir.filename().string().starts_with(prefix) &&
                fs::exists(dir / "launches");
       });

@@ -10,6 +10,7 @@ struct Down {
   bool workers_only = false;
   /// If given, the cluster is left alone unless its head is of this life.
   std::string life;
+  std::string owner;  ///< See RemovalGate::Authority.
   bool takes_over = false;
   Duration lock_patience = 5s;
 

@@ -13,13 +13,14 @@ Reconciler::Options options_of(Cluster& cluster, const Up& request, const char* 
   const auto confirm = [&request](const std::vector<Action>& actions) {
     request.confirm_plan("The cluster has changed, and now also needs:", actions, {});
   };
-  return {.purpose = purpose,
-          .lock_patience = request.lock_patience,
-          .head_only = !request.waits,
-          .shell = request.shell,
-          .authority = {.takes_over = request.takes_over, .confirm = confirm},
-          .on_locked = std::move(on_locked),
-          .idle_seconds = [&cluster] { return scale::idle_seconds(cluster); }};
+  return {
+      .purpose = purpose,
+      .lock_patience = request.lock_patience,
+      .head_only = !request.waits,
+      .shell = request.shell,
+      .authority = {.owner = request.owner, .takes_over = request.takes_over, .confirm = confirm},
+      .on_locked = std::move(on_locked),
+      .idle_seconds = [&cluster] { return scale::idle_seconds(cluster); }};
 }
 
 /// Asks about the plan. False if there is nothing to do.

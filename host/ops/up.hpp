@@ -10,6 +10,7 @@ struct Up {
   Goal goal;
   Duration lock_patience = 5s;
   ShellOptions shell;
+  std::string owner;  ///< See RemovalGate::Authority.
   bool takes_over = false;
   bool wants_autoscaler = true;
   bool waits = true;         ///< Otherwise it returns when the head is ready.

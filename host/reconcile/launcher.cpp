@@ -99,13 +99,16 @@ Strings Launcher::preview(const Plan& plan) {
 }
 
 void Launcher::check_replacements(const std::vector<Action>& actions) {
-  std::set<std::pair<std::string, bool>> kinds;
-  std::vector<sdk::LaunchRequest> requests;
+  std::map<std::pair<std::string, bool>, int> counts;
   for (const auto& action : actions) {
-    const std::string& type = action.head ? cluster_.spec().head_type : action.type;
-    if (action.verb == Action::Verb::replace && kinds.emplace(type, action.head).second) {
-      requests.push_back(request(type, action.head, 1));
-    }
+    const auto node = std::ranges::find(cluster_.nodes(), action.node, &Node::id);
+    if (action.verb != Action::Verb::replace || node == cluster_.nodes().end()) continue;
+    counts[{action.head ? cluster_.spec().head_type : action.type, action.head}] +=
+        node->host_index == 0;
+  }
+  std::vector<sdk::LaunchRequest> requests;
+  for (const auto& [kind, count] : counts) {
+    requests.push_back(request(kind.first, kind.second, std::max(count, 1)));
   }
   try {
     cluster_.provider().preview(requests);

@@ -159,7 +159,8 @@ class StaticHosts final : public Provider {
     std::map<NodeId, Access> access;
     for (const auto& node : nodes) {
       access[node.id] = {.ssh = survey_.endpoint_of(node.id),
-                         .prelude = mark_script(shell_quote(node.details.value("mark", "")))};
+                         .prelude = mark_script(shell_quote(
+                             node.details.is_object() ? node.details.value("mark", "") : ""))};
     }
     return access;
   }

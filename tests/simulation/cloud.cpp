@@ -3,25 +3,31 @@
 #include <clusterhost/wire.hpp>
 
 #include "chance.hpp"
+#include "edition.hpp"
 #include "plugin/process.hpp"
 
 namespace clusterhost::simulation {
-namespace {
 
 using sdk::Code;
 
-[[noreturn]] void refuse(Code code, const char* message) {
-  throw ProviderError(message, {code, message});
-}
+void refuse(Code code, const char* message) { throw ProviderError(message, {code, message}); }
 
-}  // namespace
-
-Cloud::Cloud() {
+std::unique_ptr<Cloud> Cloud::choose() {
+  const int choice = between(1, 100);
+  if (choice <= 25) return make_static_hosts();
+  if (choice <= 40) return make_manager();
+  auto cloud = std::make_unique<Cloud>();
+  sdk::Capabilities& can = cloud->can;
   can.find = percent(70);
   can.launch_tokens = percent(80);
-  can.stop = can.keep_stopped = percent(25);
-  can.machine_types = true;
-  gpu_group_size = percent(25) ? 2 : 1;
+  can.stop = can.keep_stopped = percent(35);
+  if (can.find) cloud->most_lag = percent(15) ? 3min : usual_lag;
+  cloud->gpu_group_size = percent(25) ? 2 : 1;
+  return cloud;
+}
+
+Cloud::Cloud() {
+  can.machine_types = can.preview = true;
   for (const auto& [cluster, kind] :
        {std::pair("sim2", "head"), {"Sim", "worker"}, {"sim", "unmanaged"}}) {
     add({{tag::cluster, cluster}, {tag::kind, kind}, {tag::node_type, "cpu"}});
@@ -33,9 +39,9 @@ bool Cloud::is_foreign(const Node& node) {
 }
 
 Machine* Cloud::find(const NodeId& id) {
-  const auto found = std::find_if(machines.begin(), machines.end(),
+  const auto found = std::find_if(machines.rbegin(), machines.rend(),
                                   [&](const Machine& machine) { return machine.node.id == id; });
-  return found == machines.end() ? nullptr : &*found;
+  return found == machines.rend() ? nullptr : &*found;
 }
 
 std::vector<Machine*> Cloud::live() {
@@ -54,6 +60,7 @@ Machine& Cloud::add(const sdk::Tags& tags) {
                   .internal_ip = fmt::format("10.0.0.{}", machines.size())};
   machine.listed_at = Clock::now() + (can.find && is_hostile ? up_to(most_lag) : 0ms);
   machine.settles_at = Clock::now() + up_to(percent(50) ? 1ms : 10s);
+  if (is_hostile && percent(10)) machine.slowest_step = 20s;
   return machine;
 }
 
@@ -67,7 +74,7 @@ Json Cloud::call(const Caller& caller, const std::string& method, const Json& re
     sleep_for(up_to(200ms));
   } catch (const Cancelled&) {
     try {
-      if (method == "launch" && percent(50)) launch(caller, request);  // It had been sent.
+      if (method == "launch" && percent(50)) answer(caller, method, request);  // It had been sent.
     } catch (const ProviderError&) {
       // Nobody is left to hear it.
     }
@@ -83,7 +90,11 @@ Json Cloud::call(const Caller& caller, const std::string& method, const Json& re
 }
 
 Json Cloud::answer(const Caller& caller, const std::string& method, const Json& request) {
-  if (method == "list") return list();
+  if (method == "list") return list(caller);
+  if (method == "preview") {
+    for (const sdk::LaunchRequest launch : request["launches"]) check_size(launch);
+    return {{"warnings", Json::array()}};
+  }
   if (method == "find") return find_nodes(request["ids"]);
   if (method == "launch") return launch(caller, request);
   if (method == "machine_types") {
@@ -102,10 +113,12 @@ Json Cloud::answer(const Caller& caller, const std::string& method, const Json& 
 }
 
 // It ignores the filter, which the host must not take on trust.
-Json Cloud::list() {
+Json Cloud::list(const Caller& caller) {
   Json nodes = Json::array();
   for (Machine& machine : machines) {
-    if (machine.state() != State::terminated && !is_hidden(machine)) nodes.push_back(machine.node);
+    if (machine.state() == State::terminated || is_hidden(machine)) continue;
+    nodes.push_back(shown(caller, machine));
+    caller.on_listed(machine);
   }
   return {{"nodes", std::move(nodes)}};
 }
@@ -124,6 +137,10 @@ Json Cloud::find_nodes(const Json& ids) {
   return found;
 }
 
+void Cloud::check_size(const sdk::LaunchRequest& request) {
+  if (is_misspelt(request.node_config)) refuse(Code::invalid, "there is no such size");
+}
+
 Json Cloud::launch(const Caller& caller, const sdk::LaunchRequest& request) {
   sdk::Launched launched;
   for (const Machine& machine : machines) {
@@ -133,13 +150,17 @@ Json Cloud::launch(const Caller& caller, const sdk::LaunchRequest& request) {
   }
   if (!launched.nodes.empty()) return launched;
 
+  check_size(request);
   if (is_hostile && percent(10)) refuse(Code::capacity, "sold out");
   const int count = is_hostile && percent(25) ? between(1, request.count) : request.count;
   const int hosts =
       request.node_type == "gpu" || request.node_type == "renamed" ? gpu_group_size : 1;
   for (int i = 0; i < count * hosts; ++i) {
     const Machine& previous = machines.back();
-    Machine& machine = add(request.tags);
+    Machine* const made = make(caller, request);
+    if (!made && i == 0) refuse(Code::capacity, "no host is free");
+    if (!made) break;
+    Machine& machine = *made;
     machine.launched_by = caller.run;
     machine.launched_from = caller.computer;
     machine.node.group_size = hosts;
@@ -153,22 +174,28 @@ Json Cloud::launch(const Caller& caller, const sdk::LaunchRequest& request) {
 }
 
 Json Cloud::change(const Caller& caller, const std::string& method, const Json& ids) {
+  sdk::Failures failures;
   for (const NodeId id : ids) {
-    if (method != "start") caller.before_removal(*find(id));
+    if (method == "stop" && find(id)->state() == State::pending) {
+      failures[id] = {Code::invalid, "it is not in a state from which it can be stopped"};
+    } else if (method != "start") {
+      caller.before_removal(*find(id), method == "stop");
+    }
   }
   for (const NodeId id : ids) {
     Machine& machine = *find(id);
     const State before = machine.state();
-    if (before == State::terminating || before == State::terminated) continue;
+    if (failures.contains(id) || before == State::terminating || before == State::terminated)
+      continue;
     if (method == "start" ? before != State::stopped : method == "stop" && !machine.is_live())
       continue;
     machine.node.state = method == "start"  ? State::pending
                          : method == "stop" ? State::stopping
                                             : State::terminating;
-    machine.settles_at = Clock::now() + up_to(3s);
+    machine.settles_at = Clock::now() + up_to(method == "start" ? 10s : 3s);
     machine.cut_power();
   }
-  return {{"failures", Json::object()}};
+  return {{"failures", failures}};
 }
 
 }  // namespace clusterhost::simulation

@@ -9,12 +9,16 @@ namespace clusterhost::simulation {
 /// A provider that keeps the contract, and does all that the contract allows to make life hard.
 class Cloud {
  public:
-  static constexpr Duration most_lag = 8s;
+  static constexpr Duration usual_lag = 8s;
 
-  /// Chooses its capabilities, and has some nodes that are not the cluster's.
+  /// A cloud of some capabilities, static hosts, or a manager of desired states.
+  static std::unique_ptr<Cloud> choose();
+  /// It has some nodes that are not the cluster's.
   Cloud();
+  virtual ~Cloud() = default;
 
   sdk::Capabilities can;
+  Duration most_lag = 0s;
   int gpu_group_size = 1;
   bool is_hostile = true;
   std::list<Machine> machines;
@@ -23,25 +27,41 @@ class Cloud {
   struct Caller {
     int run = 0;
     int computer = 0;
+    const ClusterSpec& spec;
+    std::function<void(Machine&)> on_listed;
     std::function<void(const sdk::LaunchRequest&)> after_launch;
-    std::function<void(Machine&)> before_removal;
+    std::function<void(Machine&, bool keeps_disk)> before_removal;
   };
   /// Takes time, and may fail before or after it has had its effect.
   Json call(const Caller& caller, const std::string& method, const Json& request);
 
+  /// The latest with that id.
   Machine* find(const NodeId& id);
   /// Those that are pending or running, in the cluster.
   std::vector<Machine*> live();
   static bool is_foreign(const Node& node);
 
+ protected:
+  virtual Json answer(const Caller& caller, const std::string& method, const Json& request);
+  /// Null if there is no room.
+  virtual Machine* make(const Caller&, const sdk::LaunchRequest& request) {
+    return &add(request.tags);
+  }
+  virtual Node shown(const Caller&, Machine& machine) { return machine.node; }
+  Machine& add(const sdk::Tags& tags);
+
  private:
-  Json answer(const Caller& caller, const std::string& method, const Json& request);
-  Json list();
+  Json list(const Caller& caller);
   Json find_nodes(const Json& ids);
+  static void check_size(const sdk::LaunchRequest& request);
   Json launch(const Caller& caller, const sdk::LaunchRequest& request);
   Json change(const Caller& caller, const std::string& method, const Json& ids);
-  Machine& add(const sdk::Tags& tags);
   bool is_hidden(const Machine& machine) const;
 };
+
+std::unique_ptr<Cloud> make_static_hosts();
+std::unique_ptr<Cloud> make_manager();
+
+[[noreturn]] void refuse(sdk::Code code, const char* message);
 
 }  // namespace clusterhost::simulation

@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <set>
-
 #include "chance.hpp"
 #include "support/on_exit.hpp"
 
@@ -49,8 +47,10 @@ void Machine::cut_power() {
 /// One script's connection to its client.
 class Machine::Session {
  public:
-  Session(Machine& machine, const Streams& streams, std::function<bool()> is_suspended)
-      : machine_(machine), streams_(streams), is_suspended_(std::move(is_suspended)) {}
+  Session(Machine& machine, const Streams& streams, const Client& client)
+      : client(client), machine_(machine), streams_(streams) {}
+
+  const Client& client;
 
   void print(const std::string& text) {
     unsent_ += text;
@@ -90,26 +90,23 @@ class Machine::Session {
  private:
   static constexpr Duration tick = 500ms;
 
-  bool is_awake() const { return !is_suspended_ || !is_suspended_(); }
+  bool is_awake() const { return !client.is_suspended(); }
 
   Machine& machine_;
   const Streams& streams_;
-  std::function<bool()> is_suspended_;
   int boot_ = machine_.boots;
   Clock::time_point heard_;
   std::string unsent_;
 };
 
-int Machine::run(const std::string& script, const Streams& streams,
-                 const std::function<std::string()>& demand,
-                 const std::function<bool()>& is_suspended) {
+int Machine::run(const std::string& script, const Streams& streams, const Client& client) {
   const auto [name, arguments] = parse_call(script == run_input ? streams.input : script);
-  Session session(*this, streams, is_suspended);
+  Session session(*this, streams, client);
   session.await_client();
   session.pause(up_to(50ms));
   int status = 0;
   if (name == "login_shell") {
-    session.print(demand());  // The user's other commands are steps.
+    session.print(client.demand());  // The user's other commands are steps.
   } else {
     status = dispatch(name, arguments, session);
   }
@@ -124,7 +121,7 @@ int Machine::dispatch(const std::string& name, const Strings& arguments, Session
   if (name == "steps") return run_steps(arguments, session);
   if (name == "probe") {
     for (const auto& line : record) session.say("record", line);
-    if (has_autoscaler_) session.say("autoscaler", "exists");
+    if (has_autoscaler) session.say("autoscaler", "exists");
     session.say("boot", std::to_string(boots));
     session.say("end", "end");
   } else if (name == "leave_journal") {
@@ -133,13 +130,15 @@ int Machine::dispatch(const std::string& name, const Strings& arguments, Session
     }
   } else if (name == "write_autoscaler" || name == "read_autoscaler") {
     const bool writes = arguments.size() > 1;
-    has_autoscaler_ = has_autoscaler_ || (writes && !arguments[1].empty());
-    if (!has_autoscaler_) return 0;
+    has_autoscaler = has_autoscaler || (writes && !arguments[1].empty());
+    if (!has_autoscaler) return 0;
     if (writes) autoscaler_files_[arguments[2]] = arguments[3];
     session.say("exists", "yes");
-    if (locks_[true].held) session.say("occupied", "yes");
+    if (locks_[true].holder) session.say("occupied", "yes");
     for (const auto& [file, text] : autoscaler_files_) session.say(file, text);
-  } else if (!without_effect.contains(name) && !(name == "service" && arguments[1] != "start")) {
+  } else if (name == "service") {
+    if (arguments[1] == "stop") session.client.stop_autoscaler();
+  } else if (!without_effect.contains(name)) {
     throw std::logic_error("the simulation does not know the script " + name);
   }
   return 0;
@@ -149,7 +148,7 @@ int Machine::hold_lock(const Strings& arguments, Session& session) {
   constexpr auto lease = 30s;
   const bool is_seat = arguments[0].ends_with("/autoscaler");
   const bool yields = arguments[1] == "yields";
-  has_autoscaler_ = has_autoscaler_ || is_seat;
+  has_autoscaler = has_autoscaler || is_seat;
   Lock& lock = locks_[is_seat];
   {
     lock.queue += !yields;
@@ -158,15 +157,16 @@ int Machine::hold_lock(const Strings& arguments, Session& session) {
       changed_.notify();
     });
     changed_.notify();
-    while (lock.held || (yields && lock.queue > 0)) {
+    while (lock.holder || (yields && lock.queue > 0)) {
       session.print(lock.holder_yields ? "busy yields another\n" : "busy stays another\n");
       if (!session.listen(lease)) return 0;
     }
   }
-  lock.held = true;
+  lock.holder = session.client.run;
+  lock.since = Clock::now();
   lock.holder_yields = yields;
   const OnExit release([&] {
-    lock.held = false;
+    lock.holder = 0;
     changed_.notify();
   });
   if (std::error_code none; !yields && !is_seat) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "fleet/node.hpp"
 #include "support/files.hpp"
 #include "transport/transport.hpp"
@@ -17,26 +19,35 @@ class Machine {
   int boots = 0;
   Duration slowest_step = 2s;
   Strings record;
-  fs::path journal;  ///< Where an autoscaler that runs here has it.
+  bool has_autoscaler = false;
+  std::set<int> known_to;  ///< The computers whose files have named it as their head.
+  fs::path journal;        ///< Where an autoscaler that runs here has it.
 
   State state();
   bool is_live() { return state() == State::pending || state() == State::running; }
   /// Ends all commands, and leaves the disk.
   void cut_power();
 
-  /// `demand` gives the output of the demand_command. While the client `is_suspended`, nothing
-  /// passes either way: its scripts start late, its leases run out, and it learns that on waking.
-  int run(const std::string& script, const Streams& streams,
-          const std::function<std::string()>& demand,
-          const std::function<bool()>& is_suspended = {});
+  struct Client {
+    int run = 0;
+    std::function<std::string()> demand;  ///< The output of the demand_command.
+    /// Meanwhile nothing passes either way: its scripts start late, its leases run out, and it
+    /// learns that on waking.
+    std::function<bool()> is_suspended;
+    std::function<void()> stop_autoscaler;
+  };
+  int run(const std::string& script, const Streams& streams, const Client& client);
 
- private:
-  class Session;
   struct Lock {
-    bool held = false;
+    int holder = 0;  ///< A run's number.
+    Clock::time_point since;
     bool holder_yields = false;
     int queue = 0;
   };
+  const Lock& cluster_lock() { return locks_[false]; }
+
+ private:
+  class Session;
 
   int dispatch(const std::string& name, const Strings& arguments, Session& session);
   int hold_lock(const Strings& arguments, Session& session);
@@ -44,7 +55,6 @@ class Machine {
 
   std::map<bool, Lock> locks_;  ///< By whether it is the autoscaler's seat.
   int step_runs_ = 0;           ///< Each ends the steps of the one before.
-  bool has_autoscaler_ = false;
   std::map<std::string, std::string> autoscaler_files_;
   Signal changed_;
 };

@@ -1,6 +1,16 @@
 simulation = executable(
   'simulation',
-  ['chance.cpp', 'cloud.cpp', 'machine.cpp', 'main.cpp', 'referee.cpp', 'story.cpp'],
+  files(
+    'chance.cpp',
+    'cloud.cpp',
+    'edition.cpp',
+    'machine.cpp',
+    'main.cpp',
+    'manager.cpp',
+    'referee.cpp',
+    'static_hosts.cpp',
+    'story.cpp',
+  ),
   dependencies: host_dep,
 )
 test('simulation', simulation, args: ['1', '100'], timeout: 120)

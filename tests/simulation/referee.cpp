@@ -1,5 +1,6 @@
 #include "referee.hpp"
 
+#include "edition.hpp"
 #include "node/record.hpp"
 #include "support/log.hpp"
 
@@ -8,6 +9,9 @@ namespace {
 
 constexpr const char* heads = "(heads)";
 constexpr const char* workers = "(workers)";
+
+/// A client acts on a listing of up to this age.
+constexpr auto reaction_time = 3s;
 
 bool anyone(const Machine&) { return true; }
 
@@ -36,6 +40,15 @@ void Referee::note_counts(Run& run) {
 }
 
 void Referee::check_launch(const Run& run, const sdk::LaunchRequest& request) {
+  expect(run.consents, "a node was launched without consent");
+  if (cloud_.can.desired_state)
+    return expect(
+        count(anyone)[request.node_type] <= run.spec->node_types.at(request.node_type).max_workers,
+        "the manager was asked for too many");
+  expect(request.tags.contains(tag::life) && request.tags.contains(tag::owner),
+         "a node was launched without a life or an owner");
+  // A launch that cannot be repeated is waited for only so long.
+  if (cloud_.most_lag > Cloud::usual_lag || has_stale_plans) return;
   auto totals = count(
       [&](const Machine& machine) { return has_one_journal || machine.launched_by == run.number; });
   if (request.tags.at(tag::kind) == "head") {
@@ -54,10 +67,19 @@ bool Referee::is_current(const Run& run, Machine& machine) {
     return run.peak.contains(name) ? run.peak.at(name) : 0;
   };
   if (!machine.is_live() || !is_ready(node) || type == run.spec->node_types.end() ||
-      launch_hash_differs(node, type->second) || run.told_idle.contains(node.id)) {
+      run.told_idle.contains(node.id)) {
+    return false;
+  }
+  // What cannot be replaced has to stay.
+  const bool has_moved =
+      cloud_.can.reuses_machines && is_head(node) && node.id != run.spec->provider["head"];
+  if ((launch_hash_differs(node, type->second) || has_moved) &&
+      !is_misspelt(type->second.node_config)) {
     return false;
   }
   if (is_head(node)) return peak(heads) <= 1;
+  if (run.counts.contains(type->first) && peak(type->first) > run.counts.at(type->first))
+    return false;
   for (Machine& other : cloud_.machines) {
     const bool is_sibling = !node.group.empty() && other.node.group == node.group;
     if (is_sibling && !(other.is_live() && is_ready(other.node))) return false;
@@ -69,12 +91,59 @@ bool Referee::is_current(const Run& run, Machine& machine) {
   return peak(type->first) <= type->second.max_workers && needed <= run.spec->max_workers;
 }
 
-void Referee::check_removal(const Run& run, Machine& machine) {
-  expect(!Cloud::is_foreign(machine.node), "the foreign node " + machine.node.id + " was deleted");
+bool Referee::refuses_key(const Machine& machine, const Run& run) const {
+  return has_strangers && run.verb != Run::Verb::autoscale &&
+         tag_of(machine.node, tag::owner) != run.owner;
+}
+
+bool Referee::is_of_a_later_life(const Run& run, const Machine& machine) const {
+  const std::string& life = tag_of(machine.node, tag::life);
+  const auto first = std::ranges::find_if(
+      cloud_.machines, [&](const Machine& other) { return tag_of(other.node, tag::life) == life; });
+  const std::size_t born = std::distance(cloud_.machines.begin(), first);
+  return !life.empty() && run.machines_at_plan && born >= *run.machines_at_plan &&
+         first->launched_by != run.number;
+}
+
+/// The gate's rows for the owner and the lock.
+void Referee::check_heads(const Run& run, const Machine& removed) {
+  const auto long_ago = Clock::now() - reaction_time;
+  const auto all = count(anyone);
+  for (Machine* head : cloud_.live()) {
+    if (!is_head(head->node) || head->state() != State::running || all.at(heads) > 1 ||
+        std::max(head->settles_at, head->listed_at) > long_ago) {
+      continue;
+    }
+    const bool is_strange = cloud_.can.reuses_machines && !head->known_to.contains(run.computer) &&
+                            run.verb != Run::Verb::autoscale;
+    expect(run.takes_over || !(refuses_key(*head, run) || is_strange),
+           "owner: " + removed.node.id + " is of somebody else's cluster");
+    // A head that cannot be reached cannot be locked.
+    const Machine::Lock& lock = head->cluster_lock();
+    expect(lock.holder == 0 || lock.holder == run.number || lock.since > long_ago ||
+               refuses_key(*head, run) || run.cuts >= 3,
+           "lock: " + removed.node.id + " was removed while another client held the cluster");
+  }
+}
+
+void Referee::check_removal(const Run& run, Machine& machine, bool keeps_disk) {
+  const Node& node = machine.node;
+  expect(!Cloud::is_foreign(node), "the foreign node " + node.id + " was deleted");
+  expect(run.consents, "consent: " + node.id + " was removed unasked");
+  expect(!(cloud_.can.desired_state && is_head(node)), "the manager's head was deleted");
   // An `up` whose head is lost or beaten takes back what it launched.
-  const bool may_withdraw = run.verb == Run::Verb::up && machine.launched_by == run.number;
-  expect(run.verb == Run::Verb::down || may_withdraw || !is_current(run, machine),
-         "the current node " + machine.node.id + " was deleted");
+  const bool is_own = run.tokens.contains(tag_of(node, tag::token));
+  if (machine.state() == State::terminated || (is_own && run.verb != Run::Verb::autoscale)) return;
+
+  expect(run.verb == Run::Verb::autoscale || !is_of_a_later_life(run, machine),
+         "identity: " + node.id + " is of a later life of the cluster");
+  check_heads(run, machine);
+  if (run.verb != Run::Verb::down) {
+    return expect(!is_current(run, machine), "the current node " + node.id + " was deleted");
+  }
+  expect(keeps_disk || !cloud_.can.keep_stopped || run.purges || machine.state() == State::failed ||
+             machine.state() == State::terminating,
+         "disk: " + node.id + " was terminated");
 }
 
 void Referee::check_converged(const ClusterSpec& spec) {
@@ -88,6 +157,7 @@ void Referee::check_converged(const ClusterSpec& spec) {
   for (const Machine* machine : cloud_.live()) {
     const Node& node = machine->node;
     const auto type = spec.node_types.find(type_of(node));
+    if (cloud_.can.self_setup) continue;
     const auto record = NodeRecord::parse(machine->record);
     expect(type != spec.node_types.end() && !launch_hash_differs(node, type->second) &&
                is_ready(node) && record && record->setup == Strings{spec.head.setup[0].text} &&
@@ -102,7 +172,14 @@ void Referee::check_nothing_runs() {
   }
 }
 
-void Referee::check_nothing_is_left() {
+void Referee::check_nothing_is_left(const ClusterSpec& spec) {
+  if (cloud_.can.desired_state) {
+    auto totals = count(anyone);
+    for (const auto& [name, type] : spec.node_types) {
+      expect(totals[name] <= type.min_workers, "the last `down` left workers of type " + name);
+    }
+    return;
+  }
   for (Machine& machine : cloud_.machines) {
     expect(Cloud::is_foreign(machine.node) || machine.state() == State::terminated,
            "the last `down` left " + machine.node.id);

@@ -8,13 +8,24 @@ namespace clusterhost::simulation {
 
 /// One command, from its start to its end.
 struct Run {
-  enum class Verb { up, down, autoscale };
+  enum class Verb { up, scale, down, autoscale };
 
   Verb verb;
+  bool consents = true;
+  bool takes_over = false;
+  bool purges = false;
+  std::map<std::string, int> counts;  ///< For `scale`.
+
   int number = 0;
   int computer = 0;
+  std::string owner;
   const ClusterSpec* spec = nullptr;
   bool has_crashed = false;
+  bool is_incomplete = false;
+  int cuts = 0;  ///< Of its connections to heads.
+  std::set<std::string> tokens;
+  /// How many had ever been made when it first saw the cluster.
+  std::optional<std::size_t> machines_at_plan;
   /// The most that there have been while it ran: workers by type, all workers, and heads.
   std::map<std::string, int> peak;
   std::set<NodeId> told_idle;
@@ -28,13 +39,18 @@ class Referee {
   /// Every launch is in a journal that the next client reads. Otherwise a client cannot know of
   /// another's nodes before they are listed.
   bool has_one_journal = true;
+  /// A client has been suspended, and may on waking send a launch that it had decided on before.
+  bool has_stale_plans = false;
+  /// The users have not given each other their keys.
+  bool has_strangers = false;
+  bool refuses_key(const Machine& machine, const Run& run) const;
 
   void note_counts(Run& run);
   void check_launch(const Run& run, const sdk::LaunchRequest& request);
-  void check_removal(const Run& run, Machine& machine);
+  void check_removal(const Run& run, Machine& machine, bool keeps_disk);
   void check_converged(const ClusterSpec& spec);
   void check_nothing_runs();
-  void check_nothing_is_left();
+  void check_nothing_is_left(const ClusterSpec& spec);
 
   void expect(bool holds, const std::string& promise);
   const std::string& verdict() const { return verdict_; }
@@ -42,6 +58,8 @@ class Referee {
  private:
   std::map<std::string, int> count(const std::function<bool(const Machine&)>& counts);
   bool is_current(const Run& run, Machine& machine);
+  bool is_of_a_later_life(const Run& run, const Machine& machine) const;
+  void check_heads(const Run& run, const Machine& removed);
 
   Cloud& cloud_;
   std::string verdict_;

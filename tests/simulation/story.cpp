@@ -1,10 +1,11 @@
 #include "story.hpp"
 
 #include "chance.hpp"
-#include "reconcile/executor.hpp"
-#include "reconcile/teardown.hpp"
+#include "edition.hpp"
+#include "ops/down.hpp"
+#include "ops/up.hpp"
+#include "reconcile/reconciler.hpp"
 #include "referee.hpp"
-#include "scale/autoscaler_files.hpp"
 #include "scale/loop.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
@@ -13,38 +14,10 @@
 namespace clusterhost::simulation {
 namespace {
 
+using Verb = Run::Verb;
+
 constexpr int the_head = 2;                 ///< As a computer, beside the users' 0 and 1.
 constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
-
-/// Head size, cpu size, cpu minimum, cpu maximum, the second type's name, and the setup command.
-using Edition = std::array<int, 6>;
-constexpr Edition last_choices{1, 1, 2, 1, 2, 1};
-
-const ClusterFile& file_of(const Edition& edition) {
-  static std::map<Edition, ClusterFile> files;
-  if (files.contains(edition)) return files.at(edition);
-  Json types{{"boss", {{"node_config", {{"size", edition[0]}}}}},
-             {"cpu",
-              {{"node_config", {{"size", edition[1]}}},
-               {"resources", {{"CPU", 1}}},
-               {"min_workers", edition[2]},
-               {"max_workers", 2 + 2 * edition[3]}}}};
-  if (edition[4] < 2) {
-    types[edition[4] == 0 ? "gpu" : "renamed"] = {
-        {"resources", {{"GPU", 1}}}, {"min_workers", 1}, {"max_workers", 2}};
-  }
-  const Json file{{"cluster_name", "sim"},
-                  {"provider", {{"type", "sim"}}},
-                  {"max_workers", 4},
-                  {"idle_timeout_minutes", 1},
-                  {"autoscaler", {{"demand_command", "sim-demand"}}},
-                  {"head_node_type", "boss"},
-                  {"available_node_types", types},
-                  {"setup_commands", {fmt::format("install {}", edition[5])}},
-                  {"head_start_commands", {"lead"}},
-                  {"worker_start_commands", {"follow"}}};
-  return files[edition] = parse_cluster_file(file.dump(), "sim.yaml");
-}
 
 class FunctionTransport final : public Transport {
  public:
@@ -65,13 +38,17 @@ class Story {
  public:
   explicit Story(fs::path dir) : dir_(std::move(dir)) {
     for (std::size_t i = 0; i < edition_.size(); ++i) edition_[i] = between(0, last_choices[i]);
+    edition_ = well_spelt(edition_);
+    if (!can_.reuses_machines) edition_.back() = 0;
     referee_.has_one_journal = users_ == 1;
+    referee_.has_strangers = users_ == 2 && !can_.desired_state && percent(30);
+    has_two_names_ = referee_.has_strangers || percent(50);
   }
 
   std::string play() {
-    log::info("{} users; autoscaler {}; find {}; tokens {}; stop {}", users_, autoscales_,
-              cloud_.can.find, cloud_.can.launch_tokens, cloud_.can.stop);
-    begin(0, Run::Verb::up);
+    log::info("{} users; strangers {}; autoscaler {}; lag {} ms; {}", users_,
+              referee_.has_strangers, autoscales_, cloud_->most_lag.count(), Json(can_).dump());
+    begin(0, {Verb::up});
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
       disturb();
@@ -85,23 +62,35 @@ class Story {
   struct Computer {
     Run run;
     bool succeeded = false;
-    Semaphore plugin;
+    Clock::time_point wakes_at;
     Tasks command;
+
+    bool is_suspended() const { return Clock::now() < wakes_at; }
+    void await_waking() const {
+      while (is_suspended()) sleep_for(std::chrono::ceil<Duration>(wakes_at - Clock::now()));
+    }
   };
 
   void disturb() {
     const int user = between(0, users_ - 1);
     const int event = between(1, 100);
-    if (event <= 45) {
-      if (percent(60)) edit();
-      if (percent(50)) crash(user);
-      begin(user, event <= 37 ? Run::Verb::up : Run::Verb::down);
+    if (event <= 48) {
+      if (percent(60) && !can_.desired_state) edit();
+      if (percent(50) && !computers_[user].is_suspended()) crash(user);
+      const Verb verb = event <= 30 ? Verb::up : event <= 36 ? Verb::scale : Verb::down;
+      begin(user, {.verb = verb,
+                   .consents = percent(85),
+                   .takes_over = percent(10),
+                   .purges = percent(15)});
+      if (verb == Verb::down && percent(30)) outlive(user);
     } else if (event <= 58) {
       crash(user);
     } else if (event <= 64) {
+      suspend(user);
+    } else if (event <= 69) {
       if (computers_[the_head].command.running())
         start_autoscaler(*autoscaler_file_, *autoscaler_host_);
-    } else if (event <= 82) {
+    } else if (event <= 85) {
       harm_a_machine();
     } else {
       waiting_ = {{{"resources", {{percent(70) ? "CPU" : "GPU", 1}}}, {"count", between(0, 5)}}};
@@ -110,13 +99,32 @@ class Story {
   }
 
   void edit() {
-    const int key = between(0, edition_.size() - 1);
+    const int key = between(0, edition_.size() - (can_.reuses_machines ? 1 : 2));
+    edition_ = well_spelt(edition_);
     edition_[key] = between(0, last_choices[key]);
     log::info("the file is now {}", Json(edition_).dump());
   }
 
+  void suspend(int user, Duration least = 0s) {
+    Computer& computer = computers_[user];
+    if (!computer.command.running()) return;
+    const Duration length = least + up_to(1min);
+    log::info("run {} is suspended for {} ms", computer.run.number, length.count());
+    computer.wakes_at = Clock::now() + length;
+    referee_.has_stale_plans = true;
+  }
+
+  /// While one user's command sleeps, the other makes the cluster anew.
+  void outlive(int user) {
+    sleep_for(up_to(3s));
+    if (users_ == 1) return;
+    suspend(user, 1min);
+    sleep_for(35s);
+    for (const Verb verb : {Verb::down, Verb::up}) carry_out(1 - user, {verb});
+  }
+
   void harm_a_machine() {
-    const auto live = cloud_.live();
+    const auto live = cloud_->live();
     if (live.empty()) return;
     Machine& machine = *live[between(0, live.size() - 1)];
     const int harm = between(0, 2);
@@ -135,18 +143,22 @@ class Story {
   }
 
   void calm_down() {
-    cloud_.is_hostile = false;
+    cloud_->is_hostile = false;
     waiting_ = Json::array();
     all_idle_ = false;
+    edition_ = well_spelt(edition_);
     for (int user = 0; user < users_; ++user) computers_[user].command.join();
-    sleep_for(Cloud::most_lag);
+    sleep_for(cloud_->most_lag);
     log::info("all is calm");
 
-    referee_.expect(carry_out(Run::Verb::up), "`up` failed with no fault left");
+    const int user = between(0, users_ - 1);
+    if (referee_.has_strangers) take_all_down(user);
+    referee_.expect(carry_out(user, {.verb = Verb::up, .takes_over = can_.reuses_machines}),
+                    "`up` failed with no fault left");
     referee_.check_converged(file_of(edition_).spec);
     if (autoscales_) {
       // With no client, it mends what breaks.
-      for (Machine* machine : cloud_.live()) {
+      for (Machine* machine : cloud_->live()) {
         if (is_head(machine->node) || percent(50)) continue;
         machine->node.state = State::failed;
         machine->cut_power();
@@ -154,15 +166,24 @@ class Story {
       sleep_for(40s);
       referee_.check_converged(file_of(edition_).spec);
     }
-    purge_ = true;
-    referee_.expect(carry_out(Run::Verb::down), "`down` failed with no fault left");
-    sleep_for(10s);
-    referee_.check_nothing_is_left();
+    take_all_down(between(0, users_ - 1));
   }
 
-  bool carry_out(Run::Verb verb) {
-    const int user = between(0, users_ - 1);
-    begin(user, verb);
+  void take_all_down(int user) {
+    const Run down{.verb = Verb::down, .takes_over = referee_.has_strangers, .purges = true};
+    if (!carry_out(user, down)) {
+      // A launch with no answer, if it cannot be repeated, is named for five minutes.
+      referee_.expect(can_.find && computers_[user].run.is_incomplete,
+                      "`down` failed with no fault left");
+      sleep_for(301s);
+      referee_.expect(carry_out(user, down), "`down` failed twice with no fault left");
+    }
+    sleep_for(10s);
+    referee_.check_nothing_is_left(file_of(edition_).spec);
+  }
+
+  bool carry_out(int user, const Run& run) {
+    begin(user, run);
     computers_[user].command.join();
     return computers_[user].succeeded;
   }
@@ -176,54 +197,95 @@ class Story {
     computer.command.join();
   }
 
-  void spawn(int index, Run::Verb verb, const ClusterFile& file, std::function<void()> body) {
+  void spawn(int index, const Run& asked, const ClusterFile& file, std::function<void()> body) {
     Computer& computer = computers_[index];
-    computer.run = {verb, ++runs_, index, &file.spec};
+    Run& run = computer.run = asked;
+    run.number = ++runs_;
+    run.computer = index;
+    run.spec = &file.spec;
+    run.owner = index == 1 && has_two_names_ ? "bob" : "ann";
+    if (run.verb == Verb::scale) {
+      const NodeType& type = file.spec.node_types.at("cpu");
+      run.counts["cpu"] = between(type.min_workers, type.max_workers);
+      run.takes_over = false;
+    }
     computer.succeeded = false;
-    referee_.note_counts(computer.run);
-    log::info("run {} on computer {}: {}", runs_, index,
-              std::array{"up", "down", "autoscale"}[static_cast<int>(verb)]);
+    computer.wakes_at = {};
+    referee_.note_counts(run);
+    log::info("run {} on computer {}: {}{}{}{}", runs_, index,
+              std::array{"up", "scale", "down", "autoscale"}[static_cast<int>(run.verb)],
+              run.consents ? " -y" : "", run.takes_over ? " --take-over" : "",
+              run.purges ? " --purge" : "");
     computer.command.spawn([&computer, body = std::move(body)] {
       try {
         body();
         computer.succeeded = true;
         log::info("run {} has succeeded", computer.run.number);
       } catch (const Error& error) {
+        computer.run.is_incomplete = contains(error.what(), "not taken down cleanly");
         log::info("run {} has failed: {}", computer.run.number, error.describe());
       }
     });
   }
 
-  void begin(int user, Run::Verb verb) {
+  void begin(int user, const Run& asked) {
     if (computers_[user].command.running()) return;
     const ClusterFile& file = file_of(edition_);
-    spawn(user, verb, file, [this, user, verb, &file] {
+    spawn(user, asked, file, [this, user, &file] {
       const Deadline deadline(3h, "it never ends");
       const auto cluster = open(user, file);
-      verb == Run::Verb::up ? up(*cluster, file) : down(*cluster);
+      const Run& run = computers_[user].run;
+      run.verb == Verb::up     ? up(*cluster, file, run)
+      : run.verb == Verb::down ? down(*cluster, run)
+                               : scale(*cluster, run);
     });
   }
 
-  void up(Cluster& cluster, const ClusterFile& file) {
-    Executor executor(cluster, {cluster.spec(), cluster.can()},
-                      {.on_locked = [&] { stop_autoscaler(cluster.head().value().id); }});
-    executor.approve(executor.plan());
-    executor.converge();
-    if (!autoscales_) return;
-    executor.lock();
-    start_autoscaler(file, *cloud_.find(cluster.head().value().id));
+  static void confirm(const Run& run) {
+    if (!run.consents) throw Error("there is no terminal to ask on");
   }
 
-  void down(Cluster& cluster) {
-    cluster.list();
-    const auto result =
-        tear_down(cluster, {.purge = purge_}, [&](const Node& head) { stop_autoscaler(head.id); });
-    if (!result.problems.empty()) throw Error(join(result.problems, "; "));
-    if (referee_.has_one_journal) referee_.check_nothing_runs();
+  // As ops::up, but the autoscaler is a task of ours and no program on the head.
+  void up(Cluster& cluster, const ClusterFile& file, const Run& run) {
+    const auto on_locked = [&] {
+      if (const auto head = cluster.head()) stop_autoscaler(run, *cloud_->find(head->id));
+      return true;
+    };
+    Reconciler reconciler(
+        cluster, {cluster.spec(), cluster.can()},
+        {.authority = {run.owner, run.takes_over, false, [&](const auto&) { confirm(run); }},
+         .on_locked = on_locked});
+    const Plan plan = reconciler.propose();
+    reconciler.preview(plan);
+    if (!plan.actions.empty()) confirm(run);
+    reconciler.approve(plan);
+    reconciler.converge().require();
+    if (!autoscales_ || !run.consents) return;
+    reconciler.hold();
+    start_autoscaler(file, *cloud_->find(cluster.head().value().id));
   }
 
-  void stop_autoscaler(const NodeId& head) {
-    if (autoscaler_host_ && autoscaler_host_->node.id == head) crash(the_head);
+  static void scale(Cluster& cluster, const Run& run) {
+    ops::set_counts(cluster,
+                    {.goal = {cluster.spec(), cluster.can()},
+                     .owner = run.owner,
+                     .confirm_plan = [&](const auto&...) { confirm(run); }},
+                    run.counts);
+  }
+
+  void down(Cluster& cluster, const Run& run) {
+    ops::down(cluster, {.goal = {.purge = run.purges},
+                        .owner = run.owner,
+                        .takes_over = run.takes_over,
+                        .is_approved = run.consents,
+                        .confirm = [&](const auto&) { confirm(run); }});
+    if (referee_.has_one_journal && !can_.desired_state) referee_.check_nothing_runs();
+  }
+
+  void stop_autoscaler(const Run& run, const Machine& head) {
+    if (&head != autoscaler_host_ || !computers_[the_head].command.running()) return;
+    referee_.expect(run.consents, "the autoscaler was stopped without consent");
+    crash(the_head);
   }
 
   void start_autoscaler(const ClusterFile& file, Machine& head) {
@@ -232,7 +294,8 @@ class Story {
     if (head.state() != State::running || head.boots != boots) return;
     autoscaler_file_ = &file;
     autoscaler_host_ = &head;
-    spawn(the_head, Run::Verb::autoscale, file, [this, &file, &head] {
+    head.has_autoscaler = true;
+    spawn(the_head, {Verb::autoscale}, file, [this, &file, &head] {
       ClusterFile copy = file;
       copy.spec.on_head = {head.node.id};
       const auto open_on_head = [&] { return open(the_head, copy); };
@@ -249,7 +312,7 @@ class Story {
 
   std::string demand() {
     Json idle = Json::object();
-    for (const Machine* machine : cloud_.live()) {
+    for (const Machine* machine : cloud_->live()) {
       if (!all_idle_ || is_head(machine->node)) continue;
       idle[machine->node.id] = 90;
       computers_[the_head].run.told_idle.insert(machine->node.id);
@@ -258,43 +321,69 @@ class Story {
   }
 
   Json call_provider(Computer& computer, const std::string& method, const Json& request) {
-    const bool churns = cloud_.machines.size() > most_machines;
+    const bool churns = cloud_->machines.size() > most_machines;
     referee_.expect(!churns, "machines are launched without end");
-    if (computer.run.has_crashed || churns) throw Cancelled{};
-    const Semaphore::Slot turn(computer.plugin);
-    const Run& run = computer.run;
-    const Cloud::Caller caller{run.number, run.computer,
-                               [&](const auto& launch) { referee_.check_launch(run, launch); },
-                               [&](Machine& machine) {
-                                 referee_.check_removal(run, machine);
-                                 lose(machine);
-                               }};
+    Run& run = computer.run;
+    // No client can guard against falling asleep between its last check and the call.
+    if (method != "terminate" && method != "stop" && method != "commit") computer.await_waking();
+    if (run.has_crashed || churns) throw Cancelled{};
+    bool lists_nodes = false;
+    const Cloud::Caller caller{
+        run.number,
+        run.computer,
+        *run.spec,
+        [&](Machine& machine) {
+          lists_nodes = lists_nodes ||
+                        (!Cloud::is_foreign(machine.node) && machine.state() != State::terminating);
+        },
+        [&](const auto& launch) { referee_.check_launch(run, launch); },
+        [&](Machine& machine, bool keeps_disk) {
+          referee_.check_removal(run, machine, keeps_disk);
+          lose(machine);
+        }};
     if (method != "list" && method != "set_tags") {
-      log::debug("run {}: {} {}", run.number, method, abbreviate(request.dump(), 300));
+      log::debug("run {}: {} {}", run.number, method, abbreviate(request.dump(), 400));
     }
-    // A count can only fall between two calls.
-    const OnExit at_end([&] {
-      if (method != "launch" && method != "start") return;
-      for (Computer& each : computers_) referee_.note_counts(each.run);
-    });
-    return cloud_.call(caller, method, request);
+    if (method == "launch") run.tokens.insert(request.at("token").get<std::string>());
+    try {
+      // A count can only fall between two calls.
+      const OnExit at_end([&] {
+        for (Computer& each : computers_) referee_.note_counts(each.run);
+      });
+      Json reply = cloud_->call(caller, method, request);
+      if (lists_nodes && !run.machines_at_plan) run.machines_at_plan = cloud_->machines.size();
+      computer.await_waking();
+      return reply;
+    } catch (const ProviderError&) {
+      computer.await_waking();
+      throw;
+    }
   }
 
-  TransportPtr connect(const Run& run, const NodeId& id) {
+  TransportPtr connect(Computer& computer, const NodeId& id) {
+    Run& run = computer.run;
+    computer.await_waking();
     if (run.has_crashed) throw Cancelled{};
-    Machine& machine = *cloud_.find(id);
+    Machine& machine = *cloud_->find(id);
     machine.journal = dir_ / ".clusterhost/nodes" / slug("sim") / slug(id) / "launches";
     if (machine.state() != State::running) {
       sleep_for(1s);
       throw ConnectionError(ConnectionError::Cause::no_route, id + " does not answer");
     }
+    if (referee_.refuses_key(machine, run)) {
+      throw ConnectionError(ConnectionError::Cause::login, id + " refuses the key");
+    }
     return std::make_shared<FunctionTransport>([&](const auto& script, const Streams& streams) {
       if (run.has_crashed) throw Cancelled{};
       const bool is_local = run.computer == the_head && &machine == autoscaler_host_;
-      if (machine.state() != State::running || (cloud_.is_hostile && !is_local && percent(1))) {
+      if (machine.state() != State::running || (cloud_->is_hostile && !is_local && percent(1))) {
+        run.cuts += is_head(machine.node);
         throw ConnectionError(ConnectionError::Cause::dropped, "the connection is lost");
       }
-      return machine.run(script, streams, [this] { return demand(); });
+      return machine.run(
+          script, streams,
+          {run.number, [this] { return demand(); }, [&] { return computer.is_suspended(); },
+           [&] { stop_autoscaler(run, machine); }});
     });
   }
 
@@ -309,18 +398,19 @@ class Story {
                   return call_provider(computer, method, request);
                 },
             .transport = [this,
-                          &computer](const Node& node) { return connect(computer.run, node.id); }});
+                          &computer](const Node& node) { return connect(computer, node.id); }});
   }
 
   fs::path dir_;
   const int users_ = between(1, 2);
   const bool autoscales_ = percent(40);
-  Cloud cloud_;
-  Referee referee_{cloud_};
+  std::unique_ptr<Cloud> cloud_ = Cloud::choose();
+  const sdk::Capabilities& can_ = cloud_->can;
+  Referee referee_{*cloud_};
+  bool has_two_names_ = false;
   Edition edition_{};
   Json waiting_ = Json::array();
   bool all_idle_ = false;
-  bool purge_ = false;
   int runs_ = 0;
   const ClusterFile* autoscaler_file_ = nullptr;
   Machine* autoscaler_host_ = nullptr;
