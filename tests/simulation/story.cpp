@@ -41,7 +41,7 @@ class Story {
     edition_ = well_spelt(edition_);
     if (!can_.reuses_machines) edition_.back() = 0;
     referee_.has_one_journal = users_ == 1;
-    referee_.has_strangers = users_ == 2 && !can_.desired_state && percent(30);
+    referee_.has_strangers = users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(30);
     has_two_names_ = referee_.has_strangers || percent(50);
   }
 
