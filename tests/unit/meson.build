@@ -5,4 +5,5 @@ catch_dep = declare_dependency(
 
 subdir('cluster')
 subdir('config')
+subdir('node')
 subdir('sdk')

@@ -1,0 +1,289 @@
+"""The scripts that run on nodes, on a full disk, in a read-only home, and killed at each step.
+
+Whatever happens, each file is as it was or as it should be, and status 0 means the latter.
+"""
+import base64
+import hashlib
+import itertools
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cache
+
+import pytest
+
+from beds import require, require_root
+from beds.bare import add_script
+from beds.fleet import SYSTEM_PATH
+from beds.user import SOURCE
+
+SCRIPTS = {path.stem: path for path in SOURCE.glob("host/*/scripts/*.sh")}
+NODE = ".clusterhost/nodes/test/head"
+SERVICE = f"{NODE}/services/controller"
+PAGE = 4096
+LONG = "x" * PAGE  # So that a write can fail halfway.
+DIGEST = hashlib.sha256(LONG.encode() * 2).hexdigest()
+RAY_CONFIG = f'# Written by clusterhost\n{{"cluster_name":"test"}}{LONG}'
+CRONTAB = "# mine\n\n0 0 * * * backup\n"
+# Working files, whose content nobody relies on.
+SCRATCH = ["*draft-*", "*lock", "*/queue", "*/holder", "*/log", "*/step", "*/presence",
+           "*/supervisor", "*/process", "*/cron.update", "*/root.new"]
+# It counts commands, also in subshells, by reading one byte of a file for each.
+KILLER = "set -T; trap 'read -r -n1 -u7 budget || kill -KILL $$ $BASHPID' DEBUG\n"
+
+
+@cache
+def text_of(name):
+    return subprocess.check_output([SOURCE / "scripts/embed", "--text", SCRIPTS[name]], text=True)
+
+
+def call(name, *arguments):
+    return f"set -- {shlex.join(arguments)}\n{text_of(name)}"
+
+
+@dataclass
+class Case:
+    script: str
+    arguments: list
+    before: dict = field(default_factory=dict)
+    after: dict = field(default_factory=dict)
+    """The files that change. None is no file, and ... is any content."""
+    between: dict = field(default_factory=dict)
+    """What else a file may hold after a failure."""
+    input: str = None
+    """None keeps the input open, as a client's heartbeats do."""
+    needs_room: bool = True
+
+
+def cases():
+    record, kit = f"{NODE}/record", f"{NODE}/autoscaler/kit"
+    encoded = base64.b64encode(LONG.encode() * 2).decode()
+    run_file = f"command=(sleep 300)\n{text_of('supervisor')}".strip()
+    cron_line = f"@reboot bash HOME/{SERVICE}/run\n"
+    return {
+        "trust_key": Case(
+            "trust_key", ["ssh-ed25519 new clusterhost:test"],
+            {".ssh/authorized_keys": f"{LONG} me\nssh-ed25519 old clusterhost:test\n"},
+            {".ssh/authorized_keys": f"{LONG} me\nssh-ed25519 new clusterhost:test\n"}),
+        "lock": Case("lock", [NODE, "stays", "me"], input="", needs_room=False),
+        "leave_journal": Case(
+            "leave_journal", [NODE, "a.json", LONG * 2, "b.json", "b"],
+            {f"{NODE}/launches/a.json": "a"},
+            {f"{NODE}/launches/a.json": LONG * 2, f"{NODE}/launches/b.json": "b"}),
+        "share_host_keys": Case(
+            "share_host_keys", [NODE, f"b {LONG}\n"],
+            {f"{NODE}/host_keys": "a key\n"}, {f"{NODE}/host_keys": f"a key\nb {LONG}\n"}),
+        "steps": Case(
+            "steps", [NODE, "", "", "", LONG[1:], "setup", "touch done", "entry"],
+            {record: "old\n"}, {record: f"{LONG[1:]}\nentry\n", "done": ""},
+            {record: [f"{LONG[1:]}\n"]}),
+        "steps, vacating": Case(
+            "steps", [NODE, "", "yes", "", "stopped", "stop", "! grep -s running " + record +
+                      " && echo stopping && touch done", ""],
+            {record: "running\n"}, {record: ["stopped\n", None], "done": ""}, needs_room=False),
+        "clear_node": Case(
+            "clear_node", [NODE, "test"], {record: "old\n", f"{NODE}/cluster_key": "secret"},
+            {record: None, f"{NODE}/cluster_key": None}, needs_room=False),
+        "configure_ray": Case(
+            "configure_ray", [NODE, RAY_CONFIG, '"cluster_name":"test"'],
+            {"ray_bootstrap_config.yaml": LONG * 2},
+            {"ray_bootstrap_config.yaml": RAY_CONFIG + "\n",
+             f"{NODE}/ray_bootstrap_config.yaml": RAY_CONFIG + "\n",
+             "ray_bootstrap_config.yaml.before-clusterhost": LONG * 2}),
+        "equip_head": Case(
+            "equip_head", [NODE, "", "life", "clusterhost:test"], {},
+            {f"{NODE}/hostname": os.uname().nodename + "\n", f"{NODE}/cluster_key.for": "life\n",
+             f"{NODE}/cluster_key": ..., f"{NODE}/cluster_key.pub": ...},
+            {f"{NODE}/cluster_key": [""], f"{NODE}/cluster_key.pub": [""]}),
+        "pass_on": Case(
+            "pass_on", [NODE, "pin", LONG * 2, "touch", "sent"], {f"{NODE}/pin": "old"},
+            {f"{NODE}/pin": LONG * 2, f"{NODE}/sent": ""}),
+        "rsync_server": Case("rsync_server", ["a/b", "touch", "a/b/sent"], {}, {"a/b/sent": ""},
+                             needs_room=False),
+        "find_bundle": Case(
+            "find_bundle", ["id"], {".clusterhost/bundles/id/bin/clusterhost": "program"},
+            {".clusterhost/bin": "-> bundles/id/bin"}, needs_room=False),
+        "store_file": Case("store_file", [DIGEST], {".clusterhost/files/other": ""},
+                           {f".clusterhost/files/{DIGEST}": LONG * 2}, input=LONG * 2),
+        "install_bundle": Case(
+            "install_bundle", ["id", f"#!/bin/sh\n#{LONG}", "digest", "libexec/clusterhost"],
+            {".clusterhost/files/digest": "program", ".clusterhost/bundles/other/file": ""},
+            {".clusterhost/bundles/id/bin/clusterhost": f"#!/bin/sh\n#{LONG}",
+             ".clusterhost/bundles/id/libexec/clusterhost": "program",
+             ".clusterhost/bin": "-> bundles/id/bin"}),
+        "service, starting": Case(
+            "service", [SERVICE, "start", "/bundle", run_file, "yes"], {"../spool/root": CRONTAB},
+            {"../spool/root": CRONTAB + cron_line, f"{SERVICE}/cron": cron_line,
+             f"{SERVICE}/run": run_file + "\n", f"{SERVICE}/mark": ...,
+             f"{SERVICE}/bundle": "-> /bundle"}),
+        "service, stopping": Case(
+            "service", [SERVICE, "stop"],
+            {"../spool/root": cron_line + CRONTAB, f"{SERVICE}/cron": cron_line,
+             f"{SERVICE}/run": ""},
+            {"../spool/root": CRONTAB, f"{SERVICE}/cron": None, f"{SERVICE}/run": None},
+            needs_room=False),
+        "write_autoscaler": Case(
+            "write_autoscaler", [NODE, "", "orders", LONG], {f"{NODE}/orders": "old\n"},
+            {f"{NODE}/orders": LONG + "\n"}),
+        "replace_kit": Case(
+            "replace_kit", [f"{NODE}/autoscaler", "kit/cluster.yaml", encoded, "pins/a", encoded],
+            {f"{kit}/cluster.yaml": "old", ".local/state/clusterhost/pins/a": "old"},
+            {f"{kit}/cluster.yaml": LONG * 2, ".local/state/clusterhost/pins/a": LONG * 2,
+             "clusterhost.yaml": f"-> HOME/{kit}/cluster.yaml"},
+            {f"{kit}/cluster.yaml": [None]}),
+        "replace_kit, beside the user's file": Case(
+            "replace_kit", [f"{NODE}/autoscaler"],
+            {f"{kit}/cluster.yaml": "old", "clusterhost.yaml": "mine"},
+            {f"{kit}/cluster.yaml": None}, needs_room=False),
+        "follow_attempt": Case(
+            "follow_attempt", [NODE, "mark", "0", f"exit 7 #{LONG}", text_of("keep_attempt")], {},
+            {f"{NODE}/command": f"exit 7 #{LONG}\n", f"{NODE}/status": "7  \n",
+             f"{NODE}/output": ""},
+            {f"{NODE}/status": ["", "   \n"]}),
+        "presence": Case("presence", [NODE, SERVICE], input="", needs_room=False),
+        "probe": Case("probe", [NODE, "", "", "mount"], {record: "a\n"}, needs_room=False),
+        "read_autoscaler": Case("read_autoscaler", [NODE], {f"{NODE}/report": "a\n"},
+                                needs_room=False),
+    }
+
+
+CASES = cases()
+PARTS = {"containers", "end_ray_autoscaler", "keep_attempt", "lease", "say", "service_processes",
+         "supervisor"}
+WRITE_NOTHING = {"after_login", "bash_completion", "container_step", "find_user", "launcher",
+                 "login_shell", "make_way", "ray_python", "serve_scripts", "start_container",
+                 "stop_marked"}
+"""In the home, that is."""
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+class Home:
+    """A small file system, on which scripts run with a process table of their own."""
+
+    def __init__(self, directory):
+        self.dir, self.path = directory, directory / "home"
+        self.path.mkdir()
+        add_script(directory / "crontab", f'exec busybox crontab -c {directory}/spool "$@"')
+        self.mount("-t", "tmpfs", "-o", "size=128k", "tmpfs")
+
+    def mount(self, *options):
+        subprocess.run(["mount", *options, self.path], check=True)
+
+    def reset(self, files):
+        shutil.rmtree(self.dir / "spool", ignore_errors=True)
+        shutil.rmtree(self.path, ignore_errors=True)  # The mount point stays.
+        (self.dir / "spool").mkdir()
+        (self.path / NODE).mkdir(parents=True)
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(content.replace("HOME/", f"{self.path}/"))
+
+    def leave_room(self, pages):
+        (self.path / "filler").write_bytes(b"x" * PAGE * (os.statvfs(self.path).f_bavail - pages))
+
+    def files(self):
+        found = {}
+        for path in [*self.path.rglob("*"), *self.dir.glob("spool/*")]:
+            name = os.path.relpath(path, self.path)
+            if name == "filler" or any(fnmatch(name, pattern) for pattern in SCRATCH):
+                continue
+            if path.is_symlink():
+                found[name] = f"-> {path.readlink()}"
+            elif path.is_file():
+                found[name] = path.read_text()
+        return {name: text.replace(f"{self.path}/", "HOME/") for name, text in found.items()}
+
+    def run(self, case, commands=None):
+        """Returns the status. With `commands`, the script is killed after so many."""
+        (self.dir / "budget").write_text("x" * (commands or 0))
+        (self.dir / "input").write_text(case.input or "")
+        script = ("" if commands is None else KILLER) + call(case.script, *case.arguments)
+        source = "" if case.input is None else "<../input"
+        with subprocess.Popen(
+            ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-c",
+             f'bash --norc -c "$0" 7<../budget {source} &>../said; exit', script],
+            cwd=self.path, env={"HOME": str(self.path), "PATH": f"{self.dir}:{SYSTEM_PATH}"},
+            stdin=subprocess.PIPE, stderr=subprocess.DEVNULL,
+        ) as process:
+            return process.wait()
+
+    def said(self):
+        return (self.dir / "said").read_text()
+
+    def judge(self, case, commands=None):
+        """Runs the script and holds the files against the case. Returns whether it succeeded."""
+        status = self.run(case, commands)
+        files = self.files()
+        for name in {*files, *case.before, *case.after}:
+            wanted = case.after.get(name, case.before.get(name))
+            allowed = wanted if isinstance(wanted, list) else [wanted]
+            if status != 0:
+                allowed = [*allowed, case.before.get(name), *case.between.get(name, [])]
+            content = files.get(name)
+            assert content in allowed or (... in allowed and content), (name, status, self.said())
+        if case.script == "steps" and status != 0 and commands is None:
+            # Without a report, the client would blame the connection.
+            assert "clusterhost-quits" in self.said() or "clusterhost-fails" in self.said()
+        return status == 0
+
+
+@pytest.fixture
+def home(scratch):
+    require_root()
+    require(shutil.which("busybox"), "busybox-static, for crontab")
+    home = Home(scratch)
+    yield home
+    subprocess.run(["umount", "-l", home.path], check=True)
+
+
+def test_no_script_is_left_out():
+    assert set(SCRIPTS) == {case.script for case in CASES.values()} | PARTS | WRITE_NOTHING
+
+
+@every_case
+def test_a_disk_that_fills_at_each_write(home, case):
+    for pages in range(16):
+        home.reset(case.before)
+        home.leave_room(pages)
+        if home.judge(case):
+            assert (pages > 0) == case.needs_room
+            return
+    pytest.fail(home.said())
+
+
+@every_case
+def test_a_read_only_home(home, case):
+    home.reset(case.before)
+    home.mount("-o", "remount,ro")
+    assert home.judge(case) == (case.script in ("probe", "read_autoscaler"))
+
+
+@every_case
+def test_a_kill_at_each_step_and_then_another_try(home, case):
+    for commands in itertools.count():
+        home.reset(case.before)
+        if home.judge(case, commands):
+            assert commands > 0
+            return
+        # An attempt that has begun is never run again.
+        assert case.script == "follow_attempt" or home.judge(case), (commands, home.said())
+
+
+@pytest.mark.parametrize("verb", ["starting", "stopping"])
+def test_a_crontab_that_cannot_be_read_is_not_written(home, verb):
+    case = CASES[f"service, {verb}"]
+    home.reset(case.before)
+    add_script(home.dir / "crontab", '[ "$1" != -l ] || { echo I/O error >&2; exit 1; }\n'
+               f'exec busybox crontab -c {home.dir}/spool "$@"')
+    assert (home.run(case) == 0) == (verb == "starting")
+    assert home.files()["../spool/root"] == case.before["../spool/root"]
+
+
+def test_the_first_crontab(home):
+    case = CASES["service, starting"]
+    home.reset({})
+    assert home.run(case) == 0
+    assert home.files()["../spool/root"] == case.after[f"{SERVICE}/cron"]
