@@ -1,3 +1,10 @@
+aws_scripts = custom_target(
+  input: ['scripts/authorize_at_boot.sh'],
+  output: 'scripts.hpp',
+  command: [embed, 'aws::scripts', '@INPUT@'],
+  capture: true,
+)
+
 shared_module(
   'aws',
   [
@@ -16,6 +23,7 @@ shared_module(
     'text.cpp',
     'user_data.cpp',
   ],
+  aws_scripts,
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
   dependencies: [sdk_dep, common_dep, dependency('pugixml'), dependency('zlib')],

@@ -5,6 +5,8 @@
 
 #include <clusterhost/provider.hpp>
 
+#include "scripts.hpp"
+
 namespace aws {
 namespace {
 
@@ -59,16 +61,8 @@ std::string config_part(const Strings& keys) {
 
 /// For any user. Scripts run in order of name, so this follows one that makes the account.
 std::string script_part(const std::string& user, const Strings& keys) {
-  std::string script = "#!/bin/sh -e\nuser=" + shell_quote(user) + "\nset --";
-  for (const auto& key : keys) script += " " + shell_quote(key);
-  script += R"(
-home=$(getent passwd "$user" | cut -d: -f6)
-cd "${home:?no such user}"
-umask 077
-mkdir -p .ssh
-for key; do grep -qsxF "$key" .ssh/authorized_keys || printf '\n%s\n' "$key" >>.ssh/authorized_keys; done
-chown -h "$user" .ssh .ssh/authorized_keys
-)";
+  const std::string script = "#!/bin/sh -e\nuser=" + shell_quote(user) + "\n" +
+                             clusterhost::sdk::ScriptCall{scripts::authorize_at_boot, keys}.text();
   return part(
       "Content-Type: text/x-shellscript\n"
       "Content-Disposition: attachment; filename=\"zz-clusterhost-keys\"\n",
