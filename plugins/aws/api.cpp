@@ -146,6 +146,15 @@ std::string text_at(Xml node, const char* path) {
   return node.first_element_by_path(path).child_value();
 }
 
+Strings texts(Xml node, const char* path) {
+  Strings values;
+  // Not every list calls its members "item".
+  for (const Xml member : node.first_element_by_path(path).children()) {
+    values.emplace_back(member.child_value());
+  }
+  return values;
+}
+
 sdk::Tags tags_of(Xml resource) {
   sdk::Tags tags;
   for (const Xml tag : items(resource, "tagSet")) tags[text_at(tag, "key")] = text_at(tag, "value");
@@ -363,21 +372,23 @@ void Api::describe(const std::string& action, Params params, const char* list,
   } while (!params["NextToken"].empty());
 }
 
-std::vector<std::exception_ptr> Api::ec2_all(const std::string& action,
-                                             const std::vector<Params>& calls) {
+std::vector<Answer> Api::ec2_all(const std::vector<Query>& calls) {
   const Credentials signer = credentials();
   std::vector<http::Request> requests;
-  for (const auto& params : calls) requests.push_back(query(ec2_service, action, params, signer));
-  std::vector<std::exception_ptr> outcomes;
+  for (const auto& [action, params] : calls) {
+    requests.push_back(query(ec2_service, action, params, signer));
+  }
+  std::vector<Answer> answers;
   for (auto& result : http_.send_all(requests)) {
+    const std::string& action = calls[answers.size()].action;
     try {
-      parse("EC2 " + action, action, checked(ec2_service, action, std::move(result), signer));
-      outcomes.emplace_back();
+      answers.push_back({parse("EC2 " + action, action,
+                               checked(ec2_service, action, std::move(result), signer))});
     } catch (const Error&) {
-      outcomes.push_back(std::current_exception());
+      answers.push_back({.error = std::current_exception()});
     }
   }
-  return outcomes;
+  return answers;
 }
 
 }  // namespace aws

@@ -25,6 +25,8 @@ std::string text_at(Xml node, const char* path);
 inline auto items(Xml node, const char* path) {
   return node.first_element_by_path(path).children("item");
 }
+/// The text of each member of the list at `path`.
+Strings texts(Xml node, const char* path);
 sdk::Tags tags_of(Xml resource);
 
 void add_list(Params& params, const std::string& name, const Strings& values);
@@ -74,6 +76,25 @@ struct Reply {
   Xml root;
 };
 
+struct Query {
+  std::string action;
+  Params params;
+
+  auto operator<=>(const Query&) const = default;
+};
+
+/// What one of several calls came to.
+struct Answer {
+  Reply reply;
+  std::exception_ptr error;
+
+  /// Throws what the call would have thrown alone.
+  Xml root() const {
+    if (error) std::rethrow_exception(error);
+    return reply.root;
+  }
+};
+
 class Api {
  public:
   /// `region` takes the place of the file's.
@@ -96,9 +117,8 @@ class Api {
   /// Visits the items of `list` on every page of an EC2 answer.
   void describe(const std::string& action, Params params, const char* list,
                 const std::function<void(Xml)>& visit, int page_size = 1000);
-  /// Makes EC2 calls side by side. Each result is null, or what the call would have thrown.
-  std::vector<std::exception_ptr> ec2_all(const std::string& action,
-                                          const std::vector<Params>& calls);
+  /// Makes EC2 calls side by side. The answers are in the same order.
+  std::vector<Answer> ec2_all(const std::vector<Query>& calls);
 
  private:
   struct Service;

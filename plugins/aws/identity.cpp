@@ -75,26 +75,8 @@ std::string role_in(Api& api, const std::string& profile) {
   }
 }
 
-/// The roles that the head must hand to the workers that it launches.
-std::set<std::string> worker_roles(Api& api, const std::vector<Draft>& drafts) {
-  std::set<std::string> roles;
-  for (const Draft& draft : drafts) {
-    const Json& profile = draft["IamInstanceProfile"];
-    const std::string arn = text_of(profile, "Arn");
-    const auto name = arn.empty() ? text_of(profile, "Name") : arn.substr(arn.rfind('/') + 1);
-    if (name.empty()) continue;
-    const std::string role = role_in(api, name);
-    if (role.empty()) {
-      throw Error(Code::invalid, "node type " + draft.type +
-                                     ": there is no instance profile with a role named " + name);
-    }
-    roles.insert(role);
-  }
-  return roles;
-}
-
 Json policy_for(Api& api, const std::vector<Draft>& drafts) {
-  return head_policy(api, drafts, role_name(api), worker_roles(api, drafts));
+  return head_policy(api, drafts, role_name(api), given_roles(api, drafts));
 }
 
 void put_policy(Api& api, const Json& policy) {
@@ -182,6 +164,24 @@ void remove_key_pairs(Api& api) {
     api.ec2("DeleteKeyPair", {{"KeyName", name}});
     api.context().log(sdk::Level::info, "deleted key pair " + name);
   }
+}
+
+std::set<std::string> given_roles(Api& api, const std::vector<Draft>& drafts) {
+  std::set<std::string> roles;
+  for (const Draft& draft : drafts) {
+    const Json& profile = draft["IamInstanceProfile"];
+    const std::string arn = text_of(profile, "Arn");
+    const auto name = arn.empty() ? text_of(profile, "Name") : arn.substr(arn.rfind('/') + 1);
+    if (name.empty()) continue;
+    const std::string role = role_in(api, name);
+    if (role.empty()) {
+      throw cannot_launch(draft.type, "IamInstanceProfile",
+                          "there is no instance profile with a role named " + name,
+                          "name an instance profile, and not its role");
+    }
+    roles.insert(role);
+  }
+  return roles;
 }
 
 void provide_instance_profile(Api& api, std::vector<Draft>& drafts,

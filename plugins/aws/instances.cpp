@@ -33,6 +33,14 @@ sdk::Failure not_visible(const sdk::NodeId& id, const std::string& action) {
                  "BOTO_MAX_RETRIES. If it stays unknown, look for it in the EC2 console");
 }
 
+sdk::Failure still_starting(const sdk::NodeId& id) {
+  return {.code = Code::unavailable,
+          .message = "waiting for " + id + " to finish starting, as EC2 cannot stop it before",
+          .hint = "run the command again once the instance is running",
+          .retry_after_ms = 500,
+          .max_tries = 300};
+}
+
 sdk::Failure own_failure(const sdk::NodeId& id, const std::string& action, const Refusal& refusal) {
   if (has(unknown_codes, refusal.code())) return not_visible(id, action);
   if (refusal.code() == "IncorrectInstanceState") {
@@ -173,14 +181,14 @@ sdk::Failures Instances::apply(const std::string& action, const std::string& id_
   }
   while (!waiting.empty()) {
     const std::vector<Batch> batches = std::exchange(waiting, {});
-    std::vector<Params> calls;
+    std::vector<Query> calls;
     for (const Batch& batch : batches) {
-      add_list(calls.emplace_back(batch.params), id_param, batch.ids);
+      add_list(calls.emplace_back(Query{action, batch.params}).params, id_param, batch.ids);
     }
-    const auto outcomes = api_.ec2_all(action, calls);
+    const auto answers = api_.ec2_all(calls);
     for (std::size_t i = 0; i < batches.size(); ++i) {
       try {
-        if (outcomes[i]) std::rethrow_exception(outcomes[i]);
+        answers[i].root();
       } catch (const Refusal& refusal) {
         if (has(unknown_codes, refusal.code()) || has(instance_codes, refusal.code())) {
           sift(batches[i], refusal);
@@ -267,7 +275,18 @@ sdk::Failures Instances::terminate(const Strings& ids) {
 sdk::Failures Instances::stop(const Strings& ids) {
   Strings live = ids;
   std::erase_if(live, [&](const auto& id) { return seen_as(id, State::terminated); });
-  return apply("StopInstances", "InstanceId", {{live}});
+  sdk::Failures failures = apply("StopInstances", "InstanceId", {{live}});
+
+  // EC2 gives one refusal for an instance that is still starting and for one that has gone.
+  Strings refused;
+  for (const auto& [id, failure] : failures) {
+    if (mentions(failure.message, "IncorrectInstanceState")) refused.push_back(id);
+  }
+  for (const auto& node : find(refused).nodes) {
+    if (node.state == State::terminated) failures.erase(node.id);
+    if (node.state == State::pending) failures[node.id] = still_starting(node.id);
+  }
+  return failures;
 }
 
 sdk::Failures Instances::start(const Strings& ids) {

@@ -50,6 +50,14 @@ Json tag_specifications(const sdk::LaunchRequest& request) {
   return specifications;
 }
 
+/// The file's, or else the launch template's.
+std::string own_user_data(const sdk::LaunchRequest& request) {
+  std::string own = text_of(request.node_config, "UserData");
+  if (!own.empty()) return own;
+  const Json& notes = field(request.node_config, prepared::key);
+  return from_base64(text_of(notes, prepared::template_user_data)).value_or("");
+}
+
 /// What `prepare` supplied and EC2 now denies knowing, or empty. The user's own is simply wrong.
 std::string too_new(const Refusal& refusal, const Json& config) {
   const Json& supplied = field(field(config, prepared::key), prepared::supplied);
@@ -65,21 +73,6 @@ std::string too_new(const Refusal& refusal, const Json& config) {
     return "the head's instance profile";
   }
   return "";
-}
-
-/// True if the request is refused here, but might not be elsewhere.
-bool zonal(const Refusal& refusal, const Json& config) {
-  const std::string& code = refusal.code();
-  if (refusal.failure().code == Code::capacity || code == "Unsupported" ||
-      code == "VolumeTypeNotAvailableInZone") {
-    return true;
-  }
-  // Reservations, placement groups and hosts are each in one zone, which the file need not name.
-  const Json& placement = field(config, "Placement");
-  return code.starts_with("InvalidParameter") &&
-         (field(config, "CapacityReservationSpecification").contains("CapacityReservationTarget") ||
-          placement.contains("GroupName") || placement.contains("GroupId") ||
-          placement.contains("HostId"));
 }
 
 Error refused_everywhere(const std::vector<sdk::Failure>& refusals) {
@@ -102,6 +95,20 @@ Error refused_everywhere(const std::vector<sdk::Failure>& refusals) {
 
 }  // namespace
 
+bool zonal(const Refusal& refusal, const Json& config) {
+  const std::string& code = refusal.code();
+  if (refusal.failure().code == Code::capacity || code == "Unsupported" ||
+      code == "VolumeTypeNotAvailableInZone") {
+    return true;
+  }
+  // Reservations, placement groups and hosts are each in one zone, which the file need not name.
+  const Json& placement = field(config, "Placement");
+  return code.starts_with("InvalidParameter") &&
+         (field(config, "CapacityReservationSpecification").contains("CapacityReservationTarget") ||
+          placement.contains("GroupName") || placement.contains("GroupId") ||
+          placement.contains("HostId"));
+}
+
 std::string Launcher::last_subnet(const std::string& token) const {
   if (last_subnets_.contains(token)) return last_subnets_.at(token);
   if (api_.cluster().state_dir.empty()) return "";
@@ -123,29 +130,27 @@ void Launcher::note_subnet(const std::string& token, const std::string& subnet) 
   std::ofstream(dir / short_hash(token)) << subnet;
 }
 
-std::string Launcher::user_data(const sdk::LaunchRequest& request) const {
-  std::string own = text_of(request.node_config, "UserData");
-  if (own.empty()) {
-    const Json& notes = field(request.node_config, prepared::key);
-    own = from_base64(text_of(notes, prepared::template_user_data)).value_or("");
-  }
-  if (request.public_keys.empty()) return own;
+std::optional<std::string> Launcher::user_data_with_keys(const sdk::LaunchRequest& request) const {
   const std::string user = text_of(api_.cluster().auth, "ssh_user");
-  const auto merged = with_keys(own, user.empty() ? "ubuntu" : user, request.public_keys);
-  if (!merged) {
-    api_.context().log(sdk::Level::warning,
-                       "the UserData of node type " + request.node_type +
-                           " is not for cloud-init, so no SSH keys are added to it");
-    return own;
+  const std::string own = own_user_data(request);
+  auto merged = with_keys(own, user.empty() ? "ubuntu" : user, request.public_keys);
+  if (const std::size_t size = merged.value_or(own).size(); size > user_data_limit) {
+    throw cannot_launch(request.node_type, "UserData",
+                        "it comes to " + std::to_string(size) + " bytes" +
+                            (merged ? ", compressed and with the SSH keys added," : ",") +
+                            " and EC2 takes " + std::to_string(user_data_limit),
+                        "move some of it to file_mounts and setup_commands");
   }
-  if (merged->size() > user_data_limit) {
-    throw Error(Code::invalid,
-                "with the SSH keys added, the UserData of node type " + request.node_type + " is " +
-                    std::to_string(merged->size()) + " bytes compressed, and EC2 takes " +
-                    std::to_string(user_data_limit),
-                "move some of it to file_mounts and setup_commands");
-  }
-  return *merged;
+  return merged;
+}
+
+std::string Launcher::user_data(const sdk::LaunchRequest& request) const {
+  if (request.public_keys.empty()) return own_user_data(request);
+  if (const auto merged = user_data_with_keys(request)) return *merged;
+  api_.context().log(sdk::Level::warning,
+                     "the UserData of node type " + request.node_type +
+                         " is not for cloud-init, so no SSH keys are added to it");
+  return own_user_data(request);
 }
 
 Params Launcher::encode_request(const sdk::LaunchRequest& request) const {
@@ -164,9 +169,19 @@ Params Launcher::encode_request(const sdk::LaunchRequest& request) const {
   config["MinCount"] = 1;
   config["MaxCount"] = request.count;
   config["TagSpecifications"] = tag_specifications(request);
-  if (const auto data = user_data(request); !data.empty()) config["UserData"] = to_base64(data);
   Params params;
   encode("RunInstancesRequest", config, "", params);
+  return params;
+}
+
+Params Launcher::dry_run(const sdk::LaunchRequest& request) const {
+  // Only its size can be wrong, and the keys that are known so far give the least that it can be.
+  user_data_with_keys(request);
+  Params params = encode_request(request);
+  params["DryRun"] = "true";
+  params.erase("ClientToken");
+  const std::string subnet = subnets_to_try(request).front();
+  if (!subnet.empty()) params["SubnetId"] = subnet;
   return params;
 }
 
@@ -189,7 +204,8 @@ std::vector<sdk::Node> Launcher::run(Params params, const sdk::LaunchRequest& re
 }
 
 sdk::Launched Launcher::launch(const sdk::LaunchRequest& request) {
-  const Params params = encode_request(request);
+  Params params = encode_request(request);
+  if (const auto data = user_data(request); !data.empty()) params["UserData"] = to_base64(data);
   const auto made_before = [&] {
     return instances_.list(
         {{sdk::tag::cluster, api_.cluster().name}, {sdk::tag::token, request.token}});

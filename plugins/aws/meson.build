@@ -17,6 +17,7 @@ shared_module(
     'network.cpp',
     'policy.cpp',
     'prepare.cpp',
+    'preview.cpp',
     'profiles.cpp',
     'provider.cpp',
     'shapes.cpp',

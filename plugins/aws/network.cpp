@@ -54,7 +54,11 @@ Strings given_subnets(const Draft& draft) {
   return gathered(draft, draft["SubnetIds"].empty() ? "SubnetId" : "SubnetIds", "SubnetId");
 }
 
-Strings given_groups(const Draft& draft) { return gathered(draft, "SecurityGroupIds", "Groups"); }
+/// The member that names a draft's subnets.
+std::string subnets_key(const Draft& draft) {
+  if (!draft["NetworkInterfaces"].empty()) return "NetworkInterfaces";
+  return draft["SubnetIds"].empty() ? "SubnetId" : "SubnetIds";
+}
 
 /// What a subnet must be for one node type.
 struct Needs {
@@ -94,7 +98,8 @@ std::vector<Subnet> checked_subnets(const Api& api, const Draft& draft, const Ne
       fault = "is not in the same VPC as " + subnets[0].id;
     }
     if (!fault.empty()) {
-      throw Error(Code::invalid, "node type " + draft.type + ": " + id + " " + fault);
+      throw cannot_launch(draft.type, subnets_key(draft), id + " " + fault,
+                          "check the subnet's id, and the provider's region and zones");
     }
     subnets.push_back(*subnet);
   }
@@ -113,8 +118,13 @@ std::string settled_vpc(Api& api, Instances& instances, const std::vector<Draft>
   for (const Draft& draft : drafts) {
     const Strings groups = given_groups(draft);
     if (groups.empty()) continue;
-    const Reply reply = api.ec2("DescribeSecurityGroups", {{"GroupId.1", groups[0]}});
-    return text_at(reply.root, "securityGroupInfo/item/vpcId");
+    try {
+      const Reply reply = api.ec2("DescribeSecurityGroups", {{"GroupId.1", groups[0]}});
+      return text_at(reply.root, "securityGroupInfo/item/vpcId");
+    } catch (const Refusal& refusal) {
+      if (!refusal.code().starts_with("InvalidGroup")) throw;
+      throw cannot_launch(draft.type, "SecurityGroupIds", refusal.what(), missing_group_hint);
+    }
   }
   for (const auto& node : instances.list({{sdk::tag::cluster, api.cluster().name}})) {
     if (node.state != sdk::State::terminated) return text_of(node.details, "vpc");
@@ -282,6 +292,8 @@ std::string cluster_group(Api& api, const std::string& vpc, const std::set<std::
 
 }  // namespace
 
+Strings given_groups(const Draft& draft) { return gathered(draft, "SecurityGroupIds", "Groups"); }
+
 void choose_subnets(Api& api, Instances& instances, std::vector<Draft>& drafts,
                     const std::string& head_type) {
   const Json& provider = api.cluster().provider;
@@ -300,7 +312,12 @@ void choose_subnets(Api& api, Instances& instances, std::vector<Draft>& drafts,
                       .placement = draft["Placement"],
                       .public_addresses = external && !interfaces};
     auto subnets = checked_subnets(api, draft, needs, all);
-    if (interfaces) continue;
+    if (interfaces) {
+      for (const Subnet& subnet : subnets) {
+        draft.config[prepared::key][prepared::zones][subnet.id] = subnet.zone;
+      }
+      continue;
+    }
     if (subnets.empty()) {
       if (!vpc) vpc = settled_vpc(api, instances, drafts, all);
       subnets = usable_subnets(needs, all, *vpc);
@@ -326,19 +343,27 @@ void choose_subnets(Api& api, Instances& instances, std::vector<Draft>& drafts,
   }
 }
 
-void provide_security_groups(Api& api, std::vector<Draft>& drafts, bool read_only) {
-  std::map<std::string, std::set<std::string>> peers;
+void resolve_group_names(Api& api, std::vector<Draft>& drafts) {
   for (Draft& draft : drafts) {
     if (draft.vpc.empty()) continue;
     Strings ids = given_groups(draft);
-    // EC2 takes no group names beside a subnet.
     for (const std::string name : draft["SecurityGroups"]) {
       const auto group = find_group(api, draft.vpc, {name});
-      if (!group) throw Error(Code::invalid, draft.vpc + " has no security group " + name);
+      if (!group) {
+        throw cannot_launch(draft.type, "SecurityGroups",
+                            draft.vpc + " has no security group " + name, missing_group_hint);
+      }
       ids.push_back(group->id);
       draft.config["SecurityGroupIds"] = ids;
     }
     draft.config.erase("SecurityGroups");
+  }
+}
+
+void provide_security_groups(Api& api, std::vector<Draft>& drafts, bool read_only) {
+  std::map<std::string, std::set<std::string>> peers;
+  for (const Draft& draft : drafts) {
+    const Strings ids = given_groups(draft);
     peers[draft.vpc].insert(ids.begin(), ids.end());
   }
   std::map<std::string, std::string> by_vpc;

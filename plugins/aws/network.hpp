@@ -5,9 +5,17 @@
 
 namespace aws {
 
+inline constexpr const char* missing_group_hint =
+    "check the group and provider.region, or name no group to have one made";
+
+/// The ids of the security groups that a draft and its network interfaces name.
+Strings given_groups(const Draft& draft);
+
 /// Sets each draft's SubnetIds, in order of preference, and its VPC. Creates nothing.
 void choose_subnets(Api& api, Instances& instances, std::vector<Draft>& drafts,
                     const std::string& head_type);
+/// Turns SecurityGroups into ids, as EC2 takes no group names beside a subnet.
+void resolve_group_names(Api& api, std::vector<Draft>& drafts);
 /// Gives the cluster's group to drafts that have none, and adds the rules that it lacks.
 void provide_security_groups(Api& api, std::vector<Draft>& drafts, bool read_only);
 void remove_security_groups(Api& api, Instances& instances);

@@ -9,15 +9,6 @@
 namespace aws {
 namespace {
 
-Json texts(Xml node, const char* list) {
-  Json values = Json::array();
-  // Not every list calls its members "item".
-  for (const Xml member : node.first_element_by_path(list).children()) {
-    values.push_back(member.child_value());
-  }
-  return values;
-}
-
 Json read_template(Xml data) {
   Json members = Json::object();
   const auto take = [&](const char* pointer, const char* path) {
@@ -69,29 +60,38 @@ Machine read_machine(Xml type) {
   return machine;
 }
 
+}  // namespace
+
+Error no_such_instance_type(Api& api, const Draft& draft) {
+  const std::string name = text_of(draft["InstanceType"]);
+  Strings family;
+  try {
+    api.describe(
+        "DescribeInstanceTypes",
+        filters({{"instance-type", {name.substr(0, name.find('.')) + ".*"}}}), "instanceTypeSet",
+        [&](Xml type) { family.push_back(text_at(type, "instanceType")); }, 100);
+  } catch (const Error& error) {
+    api.context().log(sdk::Level::debug, std::string("no suggestion: ") + error.what());
+  }
+  const std::string guess = closest(name, family);
+  return cannot_launch(
+      draft.type, "InstanceType", api.region() + " has no instance type " + name,
+      guess.empty() ? "check InstanceType and provider.region" : "did you mean \"" + guess + "\"?");
+}
+
 void choose_images(Api& api, std::vector<Draft>& drafts) {
-  const auto lacks_image = [](const Draft& draft) {
-    const Json& image = draft["ImageId"];
-    return image.is_null() || lower(image.get<std::string>()) == "latest_dlami";
-  };
-  if (std::none_of(drafts.begin(), drafts.end(), lacks_image)) return;
+  if (std::ranges::none_of(drafts, &Draft::lacks_image)) return;
   const auto machines = describe_machines(api, drafts);
   std::map<bool, std::string> images;
   for (Draft& draft : drafts) {
-    if (!lacks_image(draft)) continue;
+    if (!draft.lacks_image()) continue;
     const auto name = draft["InstanceType"].get<std::string>();
-    if (!machines.contains(name)) {
-      throw Error(Code::invalid,
-                  "node type " + draft.type + ": " + api.region() + " has no instance type " + name,
-                  "check InstanceType and provider.region");
-    }
+    if (!machines.contains(name)) throw no_such_instance_type(api, draft);
     const bool arm = machines.at(name).arm;
     if (!images.contains(arm)) images[arm] = default_image(api, arm);
     draft.config["ImageId"] = images[arm];
   }
 }
-
-}  // namespace
 
 std::string default_image(Api& api, bool arm) {
   try {
@@ -121,6 +121,11 @@ const Json& Draft::operator[](const std::string& key) const {
   return blank ? field(inherited, key) : own;
 }
 
+bool Draft::lacks_image() const {
+  const std::string image = text_of((*this)["ImageId"]);
+  return image.empty() || lower(image) == "latest_dlami";
+}
+
 void Draft::supply(const std::string& key, Json value) {
   config[key] = std::move(value);
   config[prepared::key][prepared::supplied][key] = true;
@@ -135,17 +140,35 @@ Draft start_draft(Api& api, const std::string& type, const Json& config) {
   encode("LaunchTemplateSpecification", wanted, "", params);
   const std::string version = params.extract("Version").mapped();
   params["LaunchTemplateVersion.1"] = version;
-  const Reply reply = api.ec2("DescribeLaunchTemplateVersions", params);
-  const Xml found = reply.root.first_element_by_path("launchTemplateVersionSet/item");
-  if (!found) {
-    throw Error(Code::invalid,
-                "node type " + type + ": its launch template has no version " + version);
+  const auto missing = [&](const std::string& reason) {
+    return cannot_launch(type, "LaunchTemplate", reason,
+                         "check the template's name and Version, and provider.region");
+  };
+  Reply reply;
+  try {
+    reply = api.ec2("DescribeLaunchTemplateVersions", params);
+  } catch (const Refusal& refusal) {
+    if (!refusal.code().starts_with("InvalidLaunchTemplate")) throw;
+    throw missing(refusal.what());
   }
+  const Xml found = reply.root.first_element_by_path("launchTemplateVersionSet/item");
+  if (!found) throw missing("the template has no version " + version);
   draft.inherited = read_template(found.child("launchTemplateData"));
   // What is launched is then what was read, whoever edits the template meanwhile.
   draft.config["LaunchTemplate"]["Version"] = text_at(found, "versionNumber");
   draft.config[prepared::key][prepared::template_user_data] = field(draft.inherited, "UserData");
   return draft;
+}
+
+std::vector<Draft> start_drafts(Api& api, const sdk::NodeConfigs& configs) {
+  std::vector<Draft> drafts;
+  for (const auto& [type, config] : configs) {
+    if (drafts.emplace_back(start_draft(api, type, config))["InstanceType"].is_null()) {
+      throw Error(Code::invalid, "node type " + type + " has no InstanceType",
+                  "add one to its node_config, such as InstanceType: m5.large");
+    }
+  }
+  return drafts;
 }
 
 sdk::Tags owner_tags(const sdk::Cluster& cluster) {
@@ -191,14 +214,9 @@ std::map<std::string, Machine> describe_machines(Api& api, const std::vector<Dra
 
 sdk::NodeConfigs prepare(Api& api, Instances& instances, const sdk::PrepareRequest& request) {
   // Whatever can show the file to be wrong comes before whatever creates.
-  std::vector<Draft> drafts;
-  for (const auto& [type, config] : request.node_configs) {
-    if (drafts.emplace_back(start_draft(api, type, config))["InstanceType"].is_null()) {
-      throw Error(Code::invalid, "node type " + type + " has no InstanceType",
-                  "add one to its node_config, such as InstanceType: m5.large");
-    }
-  }
+  std::vector<Draft> drafts = start_drafts(api, request.node_configs);
   choose_subnets(api, instances, drafts, request.head_node_type);
+  resolve_group_names(api, drafts);
   choose_images(api, drafts);
 
   // The profile is first because it takes longest to become usable.

@@ -23,11 +23,15 @@ struct Draft {
 
   /// The member as EC2 will see it: the file's, or else the template's.
   const Json& operator[](const std::string& key) const;
+  /// It is to have the default image.
+  bool lacks_image() const;
   void supply(const std::string& key, Json value);
 };
 
 /// Reads the launch template, if there is one, and pins its version.
 Draft start_draft(Api& api, const std::string& type, const Json& config);
+/// Throws if one of them has no instance type.
+std::vector<Draft> start_drafts(Api& api, const sdk::NodeConfigs& configs);
 
 /// Marks what `prepare` made for this cluster alone, which is what a purge removes.
 sdk::Tags owner_tags(const sdk::Cluster& cluster);
@@ -48,6 +52,11 @@ struct Machine {
 
 /// By instance type. Those that the region lacks are left out.
 std::map<std::string, Machine> describe_machines(Api& api, const std::vector<Draft>& drafts);
+
+Error no_such_instance_type(Api& api, const Draft& draft);
+
+/// Gives the default image to the drafts that lack one.
+void choose_images(Api& api, std::vector<Draft>& drafts);
 
 sdk::NodeConfigs prepare(Api& api, Instances& instances, const sdk::PrepareRequest& request);
 

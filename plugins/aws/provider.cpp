@@ -4,6 +4,7 @@
 #include "identity.hpp"
 #include "launch.hpp"
 #include "network.hpp"
+#include "preview.hpp"
 #include "shapes.hpp"
 
 namespace aws {
@@ -86,8 +87,9 @@ void check_interfaces(const Json& config, const Strings& path, Problems& problem
 }
 
 void check_tags(const Json& config, const Strings& path, Problems& problems) {
-  const Strings reserved{sdk::tag::cluster, sdk::tag::kind, sdk::tag::node_type, sdk::tag::status,
-                         sdk::tag::token};
+  const Strings reserved{sdk::tag::cluster,  sdk::tag::kind,  sdk::tag::node_type,
+                         sdk::tag::status,   sdk::tag::token, "clusterhost-life",
+                         "clusterhost-owner"};
   for (const Json& specification : field(config, "TagSpecifications")) {
     if (field(specification, "ResourceType") != "instance") continue;
     for (const Json& tag : field(specification, "Tags")) {
@@ -137,6 +139,7 @@ class Ec2 final : public sdk::Provider {
         .capabilities = {.validate = true,
                          .prepare = true,
                          .cleanup = true,
+                         .preview = true,
                          .find = true,
                          .stop = true,
                          .connect = true,
@@ -186,6 +189,10 @@ class Ec2 final : public sdk::Provider {
     remove_key_pairs(api_);
     remove_instance_profile(api_);
     remove_security_groups(api_, instances_);
+  }
+
+  Strings preview(std::span<const sdk::LaunchRequest> launches) override {
+    return aws::preview(api_, instances_, launcher_, launches);
   }
 
   std::map<std::string, sdk::MachineType> machine_types(const sdk::NodeConfigs& configs) override {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/encoding.hpp"
+#include "common/preview.hpp"
 #include "common/reading.hpp"
 
 namespace aws {

@@ -296,6 +296,10 @@ sdk::Failures Machines::stop(std::span<const NodeId> ids) {
     if (state == State::stopping || state == State::stopped || state == State::failed) {
       return std::nullopt;
     }
+    if (state == State::pending) {
+      throw Error(
+          waiting_for(machine.name + " to finish starting, as Google cannot stop it before"));
+    }
     Call call = machine.call("POST", machine.tpu ? ":stop" : "/stop");
     // Google refuses to stop a VM with local SSDs unless it is told what becomes of them.
     for (const Json& disk : field(machine.record, "disks")) {

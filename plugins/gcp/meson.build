@@ -11,6 +11,7 @@ shared_module(
     'machines.cpp',
     'node_config.cpp',
     'prepare.cpp',
+    'preview.cpp',
     'provider.cpp',
     'settings.cpp',
   ],

@@ -5,6 +5,7 @@
 #include "launch.hpp"
 #include "node_config.hpp"
 #include "prepare.hpp"
+#include "preview.hpp"
 
 namespace clusterhost::gcp {
 namespace {
@@ -59,6 +60,7 @@ class Gcp final : public sdk::Provider {
     return {{.validate = true,
              .prepare = true,
              .cleanup = true,
+             .preview = true,
              .find = true,
              .stop = true,
              .connect = true,
@@ -91,6 +93,12 @@ class Gcp final : public sdk::Provider {
 
   void cleanup(const sdk::CleanupRequest& request) override {
     if (request.purge) cloud().firewall.remove();
+  }
+
+  Strings preview(std::span<const sdk::LaunchRequest> launches) override {
+    SkippedChecks skipped(context_);
+    skipped.attempt([&] { check_launches(cloud().api, launches, skipped); });
+    return skipped.warnings();
   }
 
   std::vector<sdk::Node> list(const sdk::Tags& filter) override {

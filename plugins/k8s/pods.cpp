@@ -1,8 +1,10 @@
 // `type: kubernetes`: a node is a pod, and its id is the pod's name.
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <set>
 
+#include "common/preview.hpp"
 #include "labels.hpp"
 #include "manifests.hpp"
 #include "pod.hpp"
@@ -51,6 +53,14 @@ void substitute(Json& value, const std::string& pod_name) {
   }
 }
 
+NodeManifests manifests_of(const LaunchRequest& request) {
+  NodeManifests manifests(request.node_config);
+  if (!main_container(manifests.pod).is_object()) {
+    throw Error(Code::invalid, "node_config must be a Pod with a container");
+  }
+  return manifests;
+}
+
 /// A pod's own service or ingress. Kubernetes deletes it with the pod, however that goes.
 Json companion(Json manifest, const char* api_version, const char* kind, const Json& pod) {
   substitute(manifest, name_of(pod));
@@ -63,6 +73,22 @@ Json companion(Json manifest, const char* api_version, const char* kind, const J
                     {"name", name_of(pod)},
                     {"uid", text_of(pod, "metadata", "uid")}}});
   return manifest;
+}
+
+/// True if a dry run's refusal will still hold after `prepare`, and once the old pods are gone.
+bool is_lasting(const Reply& reply, const Json& manifest, const Json& provider) {
+  const auto says = [&](const char* words) {
+    return mentions(text_of(reply.body, "message"), words);
+  };
+  if (says("error looking up service account")) {
+    const std::string account = text_of(manifest, "spec", "serviceAccountName");
+    return !has(Strings{"", "default", name_of(field(provider, "autoscaler_service_account"))},
+                account);
+  }
+  // A node port or an ingress's path is "already" taken by the pod that is to be replaced.
+  return has(std::array{400, 403, 422}, reply.status) && text_of(reply.body, "kind") == "Status" &&
+         !says(" cannot create resource ") && !says("exceeded quota") &&
+         !says("status unknown for quota") && !says("already") && !says("does not support dry run");
 }
 
 Node node_of(const Json& pod) {
@@ -81,6 +107,7 @@ class Pods final : public Provider {
         .capabilities = {.validate = true,
                          .prepare = true,
                          .cleanup = true,
+                         .preview = true,
                          .connect = true,
                          .machine_types = true},
         .config_keys = connection_keys(),
@@ -105,6 +132,39 @@ class Pods final : public Provider {
     remove_shared(api_, context_, request.purge);
   }
 
+  /// Has the API server judge one pod of each launch, and its service and ingress, in a dry run.
+  Strings preview(std::span<const LaunchRequest> launches) override {
+    SkippedChecks skipped(context_);
+    skipped.attempt([&] {
+      std::vector<Call> calls;
+      Strings types;
+      for (const LaunchRequest& request : launches) {
+        const NodeManifests manifests = manifests_of(request);
+        const Json pod = pod_for(request, manifests.pod, 0);
+        calls.push_back({"POST", api_.path("v1", "pods"), pod});
+        std::ranges::move(companion_calls(manifests, pod), std::back_inserter(calls));
+        types.resize(calls.size(), request.node_type);
+      }
+      for (Call& call : calls) {
+        call.path += "?dryRun=All";
+        // A pod that is not made has no uid to be named by.
+        if (text_of(call.body, "kind") != "Pod") call.body["metadata"].erase("ownerReferences");
+      }
+      const std::vector<Reply> replies = api_.send_all(calls);
+      for (std::size_t i = 0; i < calls.size(); ++i) {
+        const auto& failure = replies[i].failure;
+        if (!failure) continue;
+        if (is_lasting(replies[i], calls[i].body, context_.cluster().provider)) {
+          throw cannot_launch(types[i], "", failure->message,
+                              "the API server refused a dry run of the " +
+                                  text_of(calls[i].body, "kind") + "; correct what it names");
+        }
+        if (replies[i].status != 403) skipped.note(*failure);
+      }
+    });
+    return skipped.warnings();
+  }
+
   std::vector<Node> list(const Tags& filter) override {
     std::vector<Node> nodes;
     for (const Json& pod : own_pods()) {
@@ -114,10 +174,7 @@ class Pods final : public Provider {
   }
 
   Launched launch(const LaunchRequest& request) override {
-    const NodeManifests manifests(request.node_config);
-    if (!main_container(manifests.pod).is_object()) {
-      throw Error(Code::invalid, "node_config must be a Pod with a container");
-    }
+    const NodeManifests manifests = manifests_of(request);
     std::vector<Call> calls;
     for (int index = 0; index < request.count; ++index) {
       calls.push_back({"POST", api_.path("v1", "pods"), pod_for(request, manifests.pod, index)});
@@ -233,20 +290,26 @@ class Pods final : public Provider {
     if (launched.failures.empty()) launched.failures.push_back(std::move(failure));
   }
 
+  std::vector<Call> companion_calls(const NodeManifests& manifests, const Json& pod) {
+    std::vector<Call> calls;
+    if (!manifests.service.is_null()) {
+      Json service = companion(manifests.service, "v1", "Service", pod);
+      service["spec"]["selector"] = {{pod_label, text_of(pod, "metadata", "labels", pod_label)}};
+      calls.push_back({"POST", api_.path("v1", "services"), std::move(service)});
+    }
+    if (!manifests.ingress.is_null()) {
+      const Json ingress = companion(manifests.ingress, "networking.k8s.io/v1", "Ingress", pod);
+      calls.push_back({"POST", api_.path(text_of(ingress, "apiVersion"), "ingresses"), ingress});
+    }
+    return calls;
+  }
+
   /// Returns the pods that got their service and ingress, and deletes those that cannot.
   std::vector<Json> add_companions(const NodeManifests& manifests, std::vector<Json> pods,
                                    Launched& launched) {
     std::vector<Call> calls;
     for (const Json& pod : pods) {
-      if (!manifests.service.is_null()) {
-        Json service = companion(manifests.service, "v1", "Service", pod);
-        service["spec"]["selector"] = {{pod_label, text_of(pod, "metadata", "labels", pod_label)}};
-        calls.push_back({"POST", api_.path("v1", "services"), std::move(service)});
-      }
-      if (!manifests.ingress.is_null()) {
-        const Json ingress = companion(manifests.ingress, "networking.k8s.io/v1", "Ingress", pod);
-        calls.push_back({"POST", api_.path(text_of(ingress, "apiVersion"), "ingresses"), ingress});
-      }
+      std::ranges::move(companion_calls(manifests, pod), std::back_inserter(calls));
     }
     const std::vector<Reply> replies = api_.send_all(calls);
     std::set<std::string> incomplete;

@@ -144,7 +144,7 @@ def test_throttling_and_lost_replies_are_ridden_out(aws, user):
         aws.proxy.throttle(action)
         aws.proxy.lose_reply(action)
     aws.proxy.refuse("CreateRole", "Throttling", "Rate exceeded")
-    aws.proxy.refuse("DescribeSubnets", "InternalError", status=500)
+    aws.proxy.refuse("DescribeSubnets", "InternalError", status=500, times=3)
     file = user.write(cluster(2))
     assert "Request limit exceeded" in user.run("up", "-y", file).stderr
     user.run("down", "-y", file)
@@ -169,9 +169,10 @@ def test_an_answer_that_is_not_ec2s_is_not_an_empty_cluster(account, user, body)
 ])
 def test_a_permanent_error_is_shown_in_awss_words_and_not_retried(account, user, fault, words):
     account.sign_in(user, ["iam:*", "ec2:[!R]*"] if fault == "denied" else None)
-    if fault == "quota":
+    if fault != "denied":  # As if the image or the key went just after it was looked up.
         account.proxy.refuse("RunInstances", *words.split(": "))
-    head = {"image": {"ImageId": "ami-00000000000000bad"}, "key": {"KeyName": "bad"}}.get(fault)
+    account.ec2("create_key_pair", KeyName="mine")
+    head = {"KeyName": "mine"}
     log = user.run("up", "-y", user.write(cluster(head=head)), status=1).stderr
     assert re.search(rf"EC2 RunInstances: {words}.*\(request id req-\d+\)", log), log
     assert len(account.proxy.called("RunInstances")) == 1

@@ -20,7 +20,8 @@ def rules(group):
 
 
 def changes(cloud):
-    return [c.action for c in cloud.proxy.calls if not c.action.startswith(("Desc", "Get"))]
+    looks = ("Describe", "Get", "DryRun")
+    return [call.action for call in cloud.proxy.calls if not call.action.startswith(looks)]
 
 
 def test_only_up_creates_and_a_purge_removes_this_clusters_alone(aws, user):
@@ -79,8 +80,8 @@ def test_the_heads_role_is_enough_to_launch_and_remove_workers(aws, user, rays):
     assert [i["Tags"]["ray-node-status"] for i in aws.instances()] == ["up-to-date"] * 2
     user.run("down", "-y", "--workers-only", file)
     assert len(aws.instances()) == 1
-    denied = [c.action for c in aws.proxy.calls if c.error.startswith(("Unauth", "Access"))]
-    assert denied == (["GetParameter", "GetInstanceProfile"] if rays else [])
+    denied = {c.action for c in aws.proxy.calls if c.error.startswith(("Unauth", "Access"))}
+    assert denied == ({"GetParameter", "GetInstanceProfile"} if rays else set())
 
 
 def test_a_file_that_gives_everything_needs_no_right_to_make_anything(aws, user):
@@ -174,7 +175,7 @@ def test_the_default_image_suits_the_processor(aws, user, ssm):
     assert {i["InstanceType"]: i["ImageId"] for i in aws.instances()} == {
         "m5.large": DEFAULT_IMAGES["x86_64"], "m6g.large": DEFAULT_IMAGES["arm64"]
     }
-    assert bool(aws.proxy.called("DescribeImages")) != ssm
+    assert any(call.values("Owner") for call in aws.proxy.called("DescribeImages")) != ssm
 
 
 def test_private_subnets_are_used_only_with_internal_addresses(aws, user):

@@ -54,15 +54,21 @@ def test_every_member_is_encoded_as_botocore_does(account, request_for, interfac
         "create_launch_template", LaunchTemplateName="base", LaunchTemplateData={"ImageId": IMAGE}
     )["LaunchTemplate"]
     del config["SecurityGroups"]  # Sent as ids: see test_aws_prepare.py.
+    account.add_role("mine")
+    account.ec2("create_key_pair", KeyName="mine")
+    config.update(InstanceType="m5.large", ImageId=IMAGE, KeyName="mine", DryRun=False)
+    config["IamInstanceProfile"]["Arn"] = "arn:aws:iam::123456789012:instance-profile/mine"
+    groups = [account.add_group(name) for name in "ab"]
+    account.proxy.refuse("DryRun", "DryRunOperation", status=412, times=10)  # The rest is nonsense.
     if interfaces:
         del config["SubnetId"], config["SecurityGroupIds"]
         for interface in config["NetworkInterfaces"]:
-            interface["SubnetId"] = account.subnets[0]
+            interface.update(SubnetId=account.subnets[0], Groups=groups)
         config["LaunchTemplate"] = {"LaunchTemplateName": "base", "Version": "1"}
     else:
         del config["NetworkInterfaces"]
         config["SubnetId"] = account.subnets[0]
-        config["SecurityGroupIds"] = [account.add_group(name) for name in "ab"]
+        config["SecurityGroupIds"] = groups
         [subnet] = account.ec2("describe_subnets", SubnetIds=account.subnets[:1])["Subnets"]
         for key in ("AvailabilityZone", "AvailabilityZoneId"):
             config["Placement"][key] = subnet[key]
@@ -100,7 +106,7 @@ def archive(*texts):
 
 
 SCRIPT, CONFIG = "#!/bin/sh\necho 'é ☃' \"$HOME\"\n", "#cloud-config\npackages: [htop]"
-LARGE = "#!/bin/sh\n" + "echo filler\n" * 1360
+LARGE = "#!/bin/sh\n" + "echo filler\n" * 1400
 
 
 @pytest.mark.parametrize(
@@ -130,6 +136,7 @@ def test_user_data_that_cannot_fit_is_refused(account, user):
 
 def test_what_a_launch_template_gives_is_not_supplied(account, request_for):
     account.add_role("theirs")
+    account.ec2("create_key_pair", KeyName="theirs")
     data = {
         "ImageId": IMAGE, "InstanceType": "c5.large", "KeyName": "theirs",
         "SecurityGroupIds": [account.add_group("theirs")],

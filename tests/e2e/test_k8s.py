@@ -229,13 +229,16 @@ def test_a_quota_is_reported_in_its_own_words(space, user):
 
 
 def test_a_lost_reply_makes_no_second_pod(space, relay, user):
+    def creations():
+        return [path for sent, path, _ in relay.requests if sent == "POST" and "dryRun" not in path]
+
     def lose_first_create(method, path):
-        if method == "POST" and len(relay.bodies("POST")) == 1:
+        if method == "POST" and creations() == [path]:
             return Relay.LOSE_REPLY
 
     relay.interfere = lose_first_create
     up(user, user.write(pod_cluster(space)))
-    assert len(space.pods()) == 1 and len(relay.bodies("POST")) == 2
+    assert len(space.pods()) == 1 and len(creations()) == 2
 
 
 def test_lists_are_paged_and_down_spares_other_clusters(space, relay, user):

@@ -65,8 +65,9 @@ class Provider {
   virtual NodeConfigs prepare(const PrepareRequest& request);
   /// Runs when `down` has removed the nodes. Safe to repeat.
   virtual void cleanup(const CleanupRequest& request);
-  /// What the user should know before agreeing to these launches. Changes nothing, and throws if
-  /// they must not be tried.
+  /// What the user should know before agreeing to these launches. Changes nothing, and may come
+  /// before `prepare`. Throws `invalid` if one is sure to fail, so that no node makes way for it;
+  /// never for a check that could not be made, a quota, or what `prepare` will make.
   virtual std::vector<std::string> preview(std::span<const LaunchRequest> launches);
   /// Looks up newly launched nodes that a listing left out.
   virtual Found find(std::span<const NodeId> ids);

@@ -4,6 +4,7 @@ Requests reach moto byte for byte, so moto checks their signatures.
 """
 import base64
 import collections
+import contextlib
 import dataclasses
 import fnmatch
 import http.server
@@ -16,6 +17,7 @@ import traceback
 import urllib.parse
 import xml.etree.ElementTree as ET
 
+from beds.aws.catalogue import objection
 from beds.aws.machines import public_address
 from beds.aws.tools import ask_moto, parse, post_to_moto, trusted_headers
 
@@ -27,6 +29,7 @@ IMAGE_PARAMETER = re.compile(r"/aws/service/deeplearning/ami/(\w+)/base-oss-nvid
 class Call:
     service: str
     action: str
+    """A dry run of RunInstances counts as the action "DryRun"."""
     params: dict
     key: str
     body: bytes
@@ -36,7 +39,8 @@ class Call:
 
     @property
     def name(self):
-        return f"{self.service}:{self.action}"
+        """As a policy has it."""
+        return f"{self.service}:{self.params.get('Action', self.action)}"
 
     def values(self, prefix):
         return [value for name, value in self.params.items() if name.startswith(prefix + ".")]
@@ -53,6 +57,7 @@ class Instance:
     unseen: int
     """How many more calls will deny that it exists."""
     state: str = "running"
+    listed: bool = True
 
 
 class Refusal(Exception):
@@ -85,6 +90,10 @@ class Proxy:
         """Access keys."""
         self.lag = 0
         """For how many calls a new instance does not exist."""
+        self.listings_lag = False
+        """No listing shows a new instance until it has been stopped or terminated."""
+        self.slow_to_start = False
+        """Instances that are launched or started stay pending until `finish_starting`."""
         self.room = {}
         """How many more instances a zone takes. No limit if it is not here."""
         self.most_per_launch = None
@@ -95,6 +104,7 @@ class Proxy:
         self._launches, self.key_pairs, self._cancelled = {}, {}, set()
         self._lock = threading.Lock()
         self._servers = []
+        self._closing = threading.Event()
 
     def listen(self, address):
         server = http.server.ThreadingHTTPServer((address, 0), Handler, bind_and_activate=False)
@@ -107,6 +117,7 @@ class Proxy:
         return f"http://{address}:{server.server_port}"
 
     def close(self):
+        self._closing.set()
         for server in self._servers:
             server.shutdown()
             server.server_close()
@@ -123,6 +134,16 @@ class Proxy:
     def lose_reply(self, action):
         """The next such call takes effect, but only half of its answer arrives."""
         self._faults[action].append("lose")
+
+    def withhold_reply(self, action):
+        """The next such call takes effect, and is never answered."""
+        self._faults[action].append("withhold")
+
+    def finish_starting(self):
+        self.slow_to_start = False
+        for instance in list(self.instances.values()):
+            if instance.state == "pending":
+                instance.state = "running"
 
     def answer_with(self, action, body, times=1):
         self._faults[action].extend([body] * times)
@@ -145,12 +166,15 @@ class Proxy:
                 if isinstance(fault, bytes):
                     return 200, fault, False
                 self._admit(call)
-                return 200, getattr(self, call.action, self._forward)(call), fault == "lose"
+                body = getattr(self, call.action, self._forward)(call)
             except Refusal as refusal:
                 call.error = refusal.code
                 return refusal.status, refusal.body(call.service, f"req-{len(self.calls)}"), False
             finally:
                 self.after_call(call)
+        if fault == "withhold":
+            self._closing.wait()
+        return 200, body, fault is not None
 
     def _admit(self, call):
         if call.key in self.expired:
@@ -198,6 +222,9 @@ class Proxy:
         instance = self.instances[instance_id]
         if instance.state == "running":
             ET.SubElement(element, "ipAddress").text = public_address(instance.address)
+        if instance.state == "pending":
+            element.find("instanceState/code").text = "0"
+            element.find("instanceState/name").text = "pending"
         if instance.spot:
             ET.SubElement(element, "spotInstanceRequestId").text = f"sir-{instance_id[2:]}"
 
@@ -208,10 +235,25 @@ class Proxy:
                 raise Refusal("IncorrectInstanceState", message)
         body = self._forward(call)
         for i in ids:
-            self.instances[i].state = state
+            slow = self.slow_to_start and state == "running" != self.instances[i].state
+            self.instances[i].state = "pending" if slow else state
+            self.instances[i].listed = True
             if self.machines:
                 (self.machines.start if state == "running" else self.machines.stop)(i)
         return body
+
+    def _zone_of(self, params):
+        """None if a launch template places the instance."""
+        return self.zones.get(params.get("SubnetId") or params.get("NetworkInterface.1.SubnetId"))
+
+    def _check_launch(self, params, zone):
+        if len(base64.b64decode(params.get("UserData", ""))) > 16384:
+            raise Refusal("InvalidParameterValue", "User data is limited to 16384 bytes")
+        if refusal := objection(params, zone):
+            raise Refusal(*refusal)
+        address = params.get("PrivateIpAddress")
+        if any(i.address == address and i.state != "terminated" for i in self.instances.values()):
+            raise Refusal("InvalidIPAddress.InUse", f"Address {address} is in use.")
 
     def reclaim(self, instance_id):
         """Takes a spot instance away."""
@@ -227,10 +269,13 @@ class Proxy:
 
     # The actions that need more than forwarding, by their names.
 
+    def DryRun(self, call):
+        self._check_launch(call.params, self._zone_of(call.params))
+        return self._forward(call)
+
     def RunInstances(self, call):
         params = call.params
-        subnet = params.get("SubnetId") or params["NetworkInterface.1.SubnetId"]
-        zone = self.zones[subnet]
+        zone = self._zone_of(params)
         token = (zone, params["ClientToken"])  # EC2's idempotency is zonal.
         assert len(params["ClientToken"]) <= 64
         if token in self._launches:
@@ -239,8 +284,7 @@ class Proxy:
                 raise Refusal("IdempotentParameterMismatch", "The parameters have changed.")
             return body
         user_data = base64.b64decode(params.get("UserData", ""))
-        if len(user_data) > 16384:
-            raise Refusal("InvalidParameterValue", "User data is limited to 16384 bytes")
+        self._check_launch(params, zone)
         wanted = int(params["MaxCount"])
         count = min(wanted, self.room.get(zone, wanted), self.most_per_launch or wanted)
         if count < int(params["MinCount"]):
@@ -259,6 +303,7 @@ class Proxy:
                 address, call.values("SecurityGroupId"),
                 "".join(call.values("IamInstanceProfile")).rpartition("/")[2], spot,
                 params.get("DisableApiTermination") == "true", self.lag,
+                "pending" if self.slow_to_start else "running", not self.listings_lag,
             )
             self._amend(element)
             if self.machines:
@@ -275,7 +320,8 @@ class Proxy:
         root = parse(self._forward(call, **paging))
         for instances in root.findall("reservationSet/item/instancesSet"):
             for element in list(instances):
-                if not named and self._hidden(element.findtext("instanceId")):
+                i = element.findtext("instanceId")
+                if not self.instances[i].listed or (not named and self._hidden(i)):
                     instances.remove(element)
                 else:
                     self._amend(element)
@@ -298,6 +344,9 @@ class Proxy:
         for i in ids:
             if self.instances[i].spot:
                 raise Refusal("UnsupportedOperation", f"You can't stop the Spot Instance '{i}'.")
+            if self.instances[i].state == "pending":
+                message = f"The instance '{i}' is not in a state from which it can be stopped."
+                raise Refusal("IncorrectInstanceState", message)
         return self._change(call, ids, "stopped")
 
     def StartInstances(self, call):
@@ -367,7 +416,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             params, action = json.loads(body), target.partition(".")[2]
         else:
             params = dict(urllib.parse.parse_qsl(body.decode(), keep_blank_values=True))
-            action = params["Action"]
+            action = "DryRun" if params.get("DryRun") == "true" else params["Action"]
         call = Call(service, action, params, key, body, dict(self.headers))
         self.answer(lambda: self.server.proxy.serve(call))
 
@@ -382,10 +431,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         except Exception:
             self.server.proxy.crashes.append(traceback.format_exc())
             status, body, cut = 400, b"the bed has crashed", False
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if cut else body)
+        with contextlib.suppress(ConnectionError):  # The client may have given up.
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body[: len(body) // 2] if cut else body)
         self.close_connection |= cut
 
     def log_message(self, *_):

@@ -17,7 +17,7 @@ from beds.gcp.compute import Compute
 from beds.gcp.guests import Guests
 from beds.gcp.identity import Identity
 from beds.gcp.network import Network
-from beds.gcp.rules import PROJECT, ApiError, invalid
+from beds.gcp.rules import IMAGE_PROJECT, PROJECT, ApiError, invalid
 from beds.gcp.tpu import Tpu
 
 OPERATION_SECONDS = 0.02
@@ -251,7 +251,7 @@ class Cloud:
         service = request.method.split(".")[0]
         self.identity.authorize(request.method, request.headers)
         project = path.split("/projects/")[1].split("/")[0].split(":")[0]
-        if project != PROJECT:
+        if project != PROJECT and not (project == IMAGE_PROJECT and ".images." in request.method):
             message = f"Required '{request.method}' permission for 'projects/{project}'"
             raise ApiError(403, "forbidden", message)
         if service in self.disabled:

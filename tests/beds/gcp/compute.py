@@ -7,6 +7,7 @@ import uuid
 from beds.gcp.network import HOME, LINK, path_of
 from beds.gcp.rules import (
     FAR_ZONE,
+    IMAGE_PROJECT,
     PROJECT,
     ZONES,
     ApiError,
@@ -25,9 +26,23 @@ MACHINE_TYPES = {
     "e2-standard-8": {"guestCpus": 8, "memoryMb": 32768},
     "n1-standard-2": {"guestCpus": 2, "memoryMb": 7680},
     "n1-standard-4": {"guestCpus": 4, "memoryMb": 15360},
+    "t2a-standard-4": {"guestCpus": 4, "memoryMb": 16384, "architecture": "ARM64"},
     "g2-standard-24": {"guestCpus": 24, "memoryMb": 98304, "accelerators": [L4]},
 }
 NOT_OFFERED = {(ZONES[0], "g2-standard-24")}
+ZONAL = {
+    "acceleratorTypes": {"nvidia-l4", "nvidia-tesla-t4"},
+    "diskTypes": {"local-ssd", "pd-balanced", "pd-ssd", "pd-standard"},
+}
+UBUNTU = f"projects/{IMAGE_PROJECT}/global/images"
+IMAGES = {
+    f"{UBUNTU}/{path}": {"name": name, "architecture": architecture, "diskSizeGb": "10"}
+    for family, name, architecture in [
+        ("ubuntu-2204-lts", "ubuntu-2204-jammy-v1", "X86_64"),
+        ("ubuntu-2204-lts-arm64", "ubuntu-2204-jammy-arm64-v1", "ARM64"),
+    ]
+    for path in (name, f"family/{family}")
+}
 
 
 def items_of(metadata):
@@ -41,6 +56,14 @@ def merged(base, patch):
         nested = isinstance(value, dict) and key != "labels"
         result[key] = merged(base.get(key, {}), value) if nested else value
     return result
+
+
+def check_image(disk, machine_type):
+    image = lookup(IMAGES, path_of(disk["sourceImage"]))
+    if image["architecture"] != machine_type.get("architecture", "X86_64"):
+        raise invalid("Requested boot disk architecture is not compatible with the machine type.")
+    if int(disk.get("diskSizeGb", image["diskSizeGb"])) < int(image["diskSizeGb"]):
+        raise invalid("Requested disk size cannot be smaller than the image size.")
 
 
 def matching(resources, arguments):
@@ -74,7 +97,12 @@ class Compute:
         self.serial = itertools.count(1)
         handlers = {
             "projects.get": self.get_project,
-            "machineTypes.get": lambda a, _: self.machine_type(a["zone"], a["machineType"]),
+            "machineTypes.get": lambda a, _: self.machine_type(a, a["machineType"]),
+            "acceleratorTypes.get": lambda a, _: self.zonal_type(a, "acceleratorType"),
+            "diskTypes.get": lambda a, _: self.zonal_type(a, "diskType"),
+            "images.get": lambda a, _: self.image(a, a["image"]),
+            "images.getFromFamily": lambda a, _: self.image(a, f"family/{a['family']}"),
+            "networks.get": self.get_network,
             "machineTypes.list": lambda a, _: listing(
                 {name: {"name": name, **kind} for name, kind in MACHINE_TYPES.items()}, "", a),
             "regions.get": lambda a, _: {"zones": [
@@ -164,9 +192,25 @@ class Compute:
         path = f"{HOME}/regions/{arguments['region']}/subnetworks/{arguments['subnetwork']}"
         return lookup(self.network.subnets, path)
 
-    def machine_type(self, zone, name):
-        offered = {} if (zone, name) in NOT_OFFERED else MACHINE_TYPES
-        return {"name": name, **lookup(offered, name)}
+    def get_network(self, arguments, _):
+        networks = {path_of(subnet["network"]): {} for subnet in self.network.subnets.values()}
+        return lookup(networks, f"{HOME}/global/networks/{arguments['network']}")
+
+    def machine_type(self, arguments, name):
+        collection = f"{self.zone(arguments)}/machineTypes"
+        offered = {
+            f"{collection}/{name}": {"name": name, "architecture": "X86_64", **kind}
+            for name, kind in MACHINE_TYPES.items() if (arguments["zone"], name) not in NOT_OFFERED
+        }
+        return lookup(offered, f"{collection}/{name}")
+
+    def zonal_type(self, arguments, kind):
+        collection = f"{self.zone(arguments)}/{kind}s"
+        offered = {f"{collection}/{name}": {"name": name} for name in ZONAL[f"{kind}s"]}
+        return lookup(offered, f"{collection}/{arguments[kind]}")
+
+    def image(self, arguments, name):
+        return lookup(IMAGES, f"projects/{arguments['project']}/global/images/{name}")
 
     def insert_firewall(self, arguments, body):
         rule, path = self.network.complete(body), f"{HOME}/global/firewalls/{body['name']}"
@@ -217,6 +261,8 @@ class Compute:
             found = re.fullmatch(f"{HOME}/zones/{zone}/{collection}/([^/]+)", path_of(url))
             if not found:
                 raise invalid(f"Invalid value '{url}'. The URL is malformed, or of another zone.")
+            if found[1] not in ZONAL.get(collection, [found[1]]):
+                raise invalid(f"Invalid value '{url}'. The referenced resource cannot be found.")
             return found[1]
 
         kind = zonal(record.get("machineType", ""), "machineTypes")
@@ -227,6 +273,8 @@ class Compute:
         for disk in record.get("disks", []):
             if "diskType" in disk.get("initializeParams", {}):
                 zonal(disk["initializeParams"]["diskType"], "diskTypes")
+            if "sourceImage" in disk.get("initializeParams", {}):
+                check_image(disk["initializeParams"], MACHINE_TYPES[kind])
         if not any(disk.get("boot") for disk in record.get("disks", [])):
             raise invalid("Invalid value for field 'resource.disks': No disks are specified.")
         if not record.get("networkInterfaces"):
@@ -303,7 +351,7 @@ class Compute:
 
     def settled(self, arguments):
         path, record = self.instance(arguments)
-        if record["status"] == "PROVISIONING":
+        if record["status"] in ("PROVISIONING", "STAGING"):
             raise ApiError(400, "resourceNotReady", f"The resource '{path}' is not ready")
         return path, record
 

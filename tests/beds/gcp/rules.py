@@ -5,6 +5,7 @@ import json
 import re
 
 PROJECT = "ibis-demo"
+IMAGE_PROJECT = "ubuntu-os-cloud"
 REGION = "europe-west4"
 ZONES = [f"{REGION}-{letter}" for letter in "abc"]
 FAR_ZONE = "us-east1-b"

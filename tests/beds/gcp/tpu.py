@@ -21,7 +21,12 @@ TOPOLOGIES = {
     ("V4", "2x2x2"): "v4-16",
     ("V5LITE_POD", "4x4"): "v5litepod-16",
 }
+RUNTIMES = {"base", "tpu-ubuntu2204-base"}
 PATCHABLE = {"description", "tags", "labels", "metadata"}
+
+
+def offered(names, path):
+    return lookup({f"{path.rpartition('/')[0]}/{name}": {"name": path} for name in names}, path)
 
 
 class Tpu:
@@ -31,6 +36,8 @@ class Tpu:
         self.serial = itertools.count(1)
         handlers = {
             "operations.get": lambda a, _: lookup(self.operations, a["name"]),
+            "acceleratorTypes.get": lambda a, _: offered(HOSTS, a["name"]),
+            "runtimeVersions.get": lambda a, _: offered(RUNTIMES, a["name"]),
             "nodes.get": lambda a, _: lookup(self.nodes, a["name"]),
             "nodes.list": self.list_nodes,
             "nodes.create": self.create,
@@ -98,7 +105,7 @@ class Tpu:
             raise invalid("Exactly one of accelerator_type and accelerator_config must be set")
         shape = body.get("acceleratorConfig", {})
         kind = body.get("acceleratorType") or TOPOLOGIES.get((shape["type"], shape["topology"]))
-        if kind not in HOSTS or "runtimeVersion" not in body:
+        if kind not in HOSTS or body.get("runtimeVersion") not in RUNTIMES:
             raise invalid(f'Accelerator type "{kind}" or its runtime version was not found')
         stock_out = ApiError(
             429,

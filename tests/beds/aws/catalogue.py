@@ -1,0 +1,51 @@
+"""What EC2 checks in a RunInstances request, and moto does not."""
+import functools
+import json
+
+from beds.aws.tools import HERE, ask_moto
+
+IMAGES = json.loads((HERE / "images.json").read_text())
+ARCHITECTURES = {image["ami_id"]: image["architecture"] for image in IMAGES}
+IMAGE_GB = 15
+"""As moto describes every image."""
+VOLUME_TYPES = {"standard", "io1", "io2", "gp2", "gp3", "sc1", "st1"}
+
+
+@functools.cache
+def zones_offering(instance_type):
+    found = ask_moto(
+        "ec2", "DescribeInstanceTypeOfferings", LocationType="availability-zone",
+        **{"Filter.1.Name": "instance-type", "Filter.1.Value.1": instance_type},
+    )
+    return {zone.text for zone in found.iter("location")}
+
+
+@functools.cache
+def architectures_of(instance_type):
+    found = ask_moto("ec2", "DescribeInstanceTypes", **{"InstanceType.1": instance_type})
+    return [each.text for each in found.findall(".//supportedArchitectures/item")]
+
+
+def objection(params, zone):
+    """The code and the message that EC2 refuses the request with, if it does."""
+    kind, built_for = params.get("InstanceType"), ARCHITECTURES.get(params.get("ImageId"))
+    if kind and zones_offering(kind):  # moto refuses the others.
+        if built_for and built_for not in architectures_of(kind):
+            return "InvalidParameterValue", (
+                f"The architecture '{','.join(architectures_of(kind))}' of the specified instance "
+                f"type does not match the architecture '{built_for}' of the specified AMI."
+            )
+        if zone and zone not in zones_offering(kind):
+            return "Unsupported", (
+                f"Your requested instance type ({kind}) is not supported in your requested "
+                f"Availability Zone ({zone})."
+            )
+    size = int(params.get("BlockDeviceMapping.1.Ebs.VolumeSize", IMAGE_GB))
+    if params.get("BlockDeviceMapping.1.DeviceName") == "/dev/sda1" and size < IMAGE_GB:
+        return "InvalidBlockDeviceMapping", (
+            f"Volume of size {size}GB is smaller than snapshot, expect size >= {IMAGE_GB}GB"
+        )
+    for name, value in params.items():
+        if name.endswith(".Ebs.VolumeType") and value not in VOLUME_TYPES:
+            return "InvalidParameterValue", f"Value ({value}) for parameter volumeType is invalid."
+    return None
