@@ -18,10 +18,11 @@ def allow_services(kubernetes, space, user):
 
 def test_a_pod_that_is_invalid_removes_nothing(space, user):
     up(user, user.write(pod_cluster(space)))
-    before = set(space.pods())
+    (head,) = space.pods()
     file = user.write(pod_cluster(space, head=UNMOUNTABLE))
     errors = up(user, file, status=1).stderr
-    assert set(space.pods()) == before
+    deleted = {name: p["metadata"].get("deletionTimestamp") for name, p in space.pods().items()}
+    assert deleted == {head: None}
     assert "node type lead cannot launch" in errors and "volumeMounts[0].name" in errors
     assert '"dtaa"' in user.run("plan", file, status=1).stderr
 
