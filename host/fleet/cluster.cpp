@@ -4,6 +4,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "fleet/guards.hpp"
+#include "fleet/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 
@@ -74,7 +75,9 @@ void Cluster::load_managed_types() {
 bool Cluster::has_stale_types() { return Json(provider_.node_types()) != managed_types_; }
 
 std::vector<Node> Cluster::list() {
+  const auto begun = Clock::now();
   nodes_ = inventory_.list();
+  listed_at_ = begun;
   for (auto& node : nodes_) {
     for (const auto kind : {AddressKind::internal, AddressKind::external}) {
       const auto known = addresses_.find({instance_of(node), kind});
@@ -233,8 +236,8 @@ void Cluster::share_host_keys() {
   if (unshared_keys_.empty() || !leader) return;
   reach(*leader).host->check(
       "store the workers' host keys",
-      fmt::format("printf %s {} >>{}/host_keys", shell_quote(std::exchange(unshared_keys_, {})),
-                  node_dir(*leader)));
+      ScriptCall{scripts::share_host_keys,
+                 {relative_node_dir(*leader), std::exchange(unshared_keys_, {})}});
 }
 
 std::string Cluster::public_key() {
