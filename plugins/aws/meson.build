@@ -1,3 +1,10 @@
+aws_scripts = custom_target(
+  input: ['scripts/authorize_at_boot.sh'],
+  output: 'scripts.hpp',
+  command: [embed, 'aws::scripts', '@INPUT@'],
+  capture: true,
+)
+
 shared_module(
   'aws',
   [
@@ -10,12 +17,14 @@ shared_module(
     'network.cpp',
     'policy.cpp',
     'prepare.cpp',
+    'preview.cpp',
     'profiles.cpp',
     'provider.cpp',
     'shapes.cpp',
     'text.cpp',
     'user_data.cpp',
   ],
+  aws_scripts,
   name_prefix: '',
   gnu_symbol_visibility: 'hidden',
   dependencies: [sdk_dep, common_dep, dependency('pugixml'), dependency('zlib')],
