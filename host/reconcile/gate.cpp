@@ -162,7 +162,19 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
     };
     try {
       check();
-      vacate_all(batch, problems);
+      Tasks tasks;
+      tasks.spawn([&] {
+        vacate_all(batch, problems);
+        tasks.cancel();
+      });
+      // Work on a node must not outlive the lock that it began under.
+      tasks.spawn([&] {
+        do {
+          sleep_for(1s);
+        } while (checks_.hold() != HeadHold::State::lost);
+        check();
+      });
+      tasks.join();
       send(batch, check, problems);
     } catch (const HeldBack&) {
       break;

@@ -3,7 +3,7 @@ catch_dep = declare_dependency(
   link_with: static_library('catch-main', 'main.cpp', override_options: 'optimization=0'),
 )
 
-subdir('cluster')
 subdir('config')
 subdir('node')
+subdir('reconcile')
 subdir('sdk')

@@ -36,7 +36,7 @@ std::vector<ObservedNode> random_nodes(std::mt19937& random, const ClusterSpec& 
   return nodes;
 }
 
-scale::Unit worker(double free_cpus, std::optional<double> idle_seconds) {
+scale::Unit cpu_worker(double free_cpus, std::optional<double> idle_seconds) {
   return {"cpu", false, false, {{{{"CPU", 4}}, {{"CPU", free_cpus}}}}, idle_seconds};
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("a cluster's name cannot lead a container's mounts out of their direct
 
 TEST_CASE("an idle worker stays for waiting work and for requests") {
   const auto situation =
-      with_workers({worker(4, 100), worker(4, 200), worker(4, 5), worker(0, {})});
+      with_workers({cpu_worker(4, 100), cpu_worker(4, 200), cpu_worker(4, 5), cpu_worker(0, {})});
   CHECK(decide(situation, {}).idle == std::vector<std::size_t>{1, 0});
   CHECK(decide(situation, {.demand = {{{{"CPU", 4}}, 2}}}).idle == std::vector<std::size_t>{1});
   CHECK(decide(situation, {.requested = {{{{"CPU", 1}}, 16}}}).idle.empty());

@@ -1,0 +1,2 @@
+sources = files('down_test.cpp', 'gate_test.cpp', 'launch_policy_test.cpp', 'plan_test.cpp')
+test('reconcile', executable('reconcile-test', sources, dependencies: [catch_dep, host_dep]))
