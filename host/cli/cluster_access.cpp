@@ -1,5 +1,6 @@
 #include "cli/cluster_access.hpp"
 
+#include "scale/head_bundle.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::cli {
@@ -142,7 +143,7 @@ Duration lock_patience(const Invocation& call) {
 ClusterFile read_file_argument(const Invocation& call) {
   call.exclusive({"node-ip", "node", "all-nodes"});
   return read_cluster_file(
-      call.arguments.front(),
+      scale::own_head_file(call.arguments.front()),
       {call.text("cluster-name"), call.number("min-workers"), call.number("max-workers")});
 }
 

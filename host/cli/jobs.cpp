@@ -4,6 +4,7 @@
 
 #include "fleet/guards.hpp"
 #include "jobs/submission.hpp"
+#include "scale/head_bundle.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 #include "sync/mounts.hpp"
@@ -103,7 +104,7 @@ int launch(const Invocation& call) {
                     .cluster = preferences.job_prefix() + random_token().substr(0, 8),
                     .command = words.size() == 1 ? words.front() : shell_join(words),
                     .max_restarts = call.number("max-restarts").value_or(0)};
-  ClusterFile file = read_cluster_file(path, {order.cluster});
+  ClusterFile file = read_cluster_file(scale::own_head_file(path), {order.cluster});
   const auto cluster = open_provider(call, file, false);
   report_diagnostics(file);
   check_job(*cluster, order);
@@ -192,7 +193,7 @@ Flag provider_flag() {
 std::unique_ptr<Controller> find_controller(const Invocation& call) {
   jobs::Preferences preferences{read_settings(), call.all("plugin")};
   if (const auto path = call.text("provider")) {
-    preferences.file = read_cluster_file(*path);
+    preferences.file = read_cluster_file(scale::own_head_file(*path));
     jobs::require_sound(*preferences.file);
   }
   auto controller = std::make_unique<Controller>(std::move(preferences));

@@ -85,14 +85,17 @@ bool deploy_despite(const Outcome& outcome, Cluster& cluster, Reconciler& reconc
 }
 
 void require_room(Cluster& cluster, const std::map<std::string, int>& counts) {
-  std::set<std::string> others;
+  std::map<std::string, std::set<std::string>> units;
   for (const auto& node : cluster.nodes()) {
-    if (is_worker(node) && is_live(node) && !counts.contains(type_of(node))) {
-      others.insert(unit_of(node));
-    }
+    if (is_worker(node) && is_live(node)) units[type_of(node)].insert(unit_of(node));
   }
-  auto total = std::ssize(others);
-  for (const auto& [type, count] : counts) total += count;
+  long total = 0;
+  for (const auto& [name, type] : cluster.spec().node_types) {
+    total += counts.contains(name) ? counts.at(name)
+                                   : std::max<long>(std::ssize(units[name]), type.min_workers);
+    units.erase(name);
+  }
+  for (const auto& [name, of_deleted_type] : units) total += std::ssize(of_deleted_type);
   if (const int most = cluster.spec().max_workers; total > most) {
     throw UsageError(fmt::format("that would make {} workers, and max_workers is {}", total, most));
   }

@@ -29,6 +29,7 @@ RemovalGate::RemovalGate(Cluster& cluster, const Goal& goal, Authority authority
 }
 
 void RemovalGate::note_listing() {
+  quickest_listing_ = std::min(quickest_listing_, Clock::now() - cluster_.listed_at());
   for (const Node& node : cluster_.nodes()) {
     if (is_off(node) && has_removed(node) && heads_.at(instance_of(node)) == HeadFate::stopping) {
       heads_[instance_of(node)] = HeadFate::stopped;
@@ -86,11 +87,15 @@ void RemovalGate::ask(const std::vector<Action>& actions) {
   approve(actions);
 }
 
-// We may have been suspended at any point, so a listing's age counts from its request.
+// We may have been suspended at any point, so a listing's age counts from its request. One that
+// took far longer than the others may have lain unread.
 void RemovalGate::look_again() {
-  if (Clock::now() - cluster_.listed_at() < 1s) return;
-  cluster_.list();
-  note_listing();
+  const auto age = [this] { return Clock::now() - cluster_.listed_at(); };
+  for (int tries = 0; tries < 3 && age() > (tries == 0 ? 1s : 2 * quickest_listing_ + 1s);
+       ++tries) {
+    cluster_.list();
+    note_listing();
+  }
 }
 
 bool RemovalGate::is_clear() {

@@ -83,6 +83,7 @@ class RemovalGate {
   Authority authority_;
   Checks checks_;
   std::set<std::string> lives_;
+  Clock::duration quickest_listing_ = 1h;
   bool has_seen_nodes_ = false;
   std::set<std::string> approved_;
   bool approves_all_ = false;

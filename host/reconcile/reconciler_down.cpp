@@ -24,12 +24,12 @@ bool Reconciler::clear_the_way(const Plan& plan) {
   for (const auto& action : plan.actions) gate_.require_ours(observer_.find(action.node)->node);
   if (lock_for_removal()) return false;
 
-  const auto head = cluster_.head();
-  const bool quiets_head =
-      head && hold_.state() == HeadHold::State::held && !history_.has_quieted_head;
   const bool withdraws_key =
       !goal_.workers_only && !goal_.down->nodes_only && !history_.has_withdrawn_key;
-  if ((quiets_head || withdraws_key) && !gate_.is_clear()) {
+  const auto head = cluster_.head();
+  const bool quiets_head =
+      head && !history_.has_quieted_head && hold_.confirm() == HeadHold::State::held;
+  if (withdraws_key && !quiets_head && !gate_.is_clear()) {
     pace_.poll();
     return false;
   }

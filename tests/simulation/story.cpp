@@ -6,6 +6,7 @@
 #include "ops/up.hpp"
 #include "reconcile/reconciler.hpp"
 #include "referee.hpp"
+#include "scale/control.hpp"
 #include "scale/loop.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
@@ -41,7 +42,8 @@ class Story {
     edition_ = well_spelt(edition_);
     if (!can_.reuses_machines) edition_.back() = 0;
     referee_.has_one_journal = users_ == 1;
-    referee_.has_strangers = users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(30);
+    referee_.has_strangers =
+        users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(30);
     has_two_names_ = referee_.has_strangers || percent(50);
   }
 
@@ -148,7 +150,7 @@ class Story {
     all_idle_ = false;
     edition_ = well_spelt(edition_);
     for (int user = 0; user < users_; ++user) computers_[user].command.join();
-    sleep_for(cloud_->most_lag);
+    sleep_for(std::max(cloud_->most_lag, Cloud::usual_lag));
     log::info("all is calm");
 
     const int user = between(0, users_ - 1);
@@ -247,14 +249,14 @@ class Story {
 
   // As ops::up, but the autoscaler is a task of ours and no program on the head.
   void up(Cluster& cluster, const ClusterFile& file, const Run& run) {
-    const auto on_locked = [&] {
+    Reconciler::Options options{.authority = {run.owner, run.takes_over}};
+    options.authority.confirm = [&](const auto&) { confirm(run); };
+    options.on_locked = [&] {
+      scale::suspend_autoscaler(cluster);
       if (const auto head = cluster.head()) stop_autoscaler(run, *cloud_->find(head->id));
       return true;
     };
-    Reconciler reconciler(
-        cluster, {cluster.spec(), cluster.can()},
-        {.authority = {run.owner, run.takes_over, false, [&](const auto&) { confirm(run); }},
-         .on_locked = on_locked});
+    Reconciler reconciler(cluster, {cluster.spec(), cluster.can()}, options);
     const Plan plan = reconciler.propose();
     reconciler.preview(plan);
     if (!plan.actions.empty()) confirm(run);
