@@ -61,8 +61,10 @@ std::string config_part(const Strings& keys) {
 
 /// For any user. Scripts run in order of name, so this follows one that makes the account.
 std::string script_part(const std::string& user, const Strings& keys) {
-  const std::string script = "#!/bin/sh -e\nuser=" + shell_quote(user) + "\n" +
-                             clusterhost::sdk::ScriptCall{scripts::authorize_at_boot, keys}.text();
+  // Not a ScriptCall, whose form may change: EC2 repeats a launch only with the same user data.
+  std::string script = "#!/bin/sh -e\nuser=" + shell_quote(user) + "\nset --";
+  for (const auto& key : keys) script += " " + shell_quote(key);
+  script.append("\n") += scripts::authorize_at_boot.text;
   return part(
       "Content-Type: text/x-shellscript\n"
       "Content-Disposition: attachment; filename=\"zz-clusterhost-keys\"\n",
