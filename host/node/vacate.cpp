@@ -29,7 +29,7 @@ void clear(Cluster& cluster, const Node& node, std::optional<NodeRecord> record)
 
 }  // namespace
 
-void vacate(Cluster& cluster, const Node& node) {
+void vacate(Cluster& cluster, const Node& node, const std::function<void()>& check) {
   const ClusterSpec& spec = cluster.spec();
   const bool lives_on = cluster.can().reuses_machines;
   const bool is_plain = spec.stop.empty() && !lives_on;
@@ -41,6 +41,7 @@ void vacate(Cluster& cluster, const Node& node) {
   if (probe.record) probe.record->run.clear();
   std::exception_ptr failure;
   if (probe.record && !spec.stop.empty()) {
+    check();
     try {
       const Deadline deadline(10min, "stop_commands did not finish in ten minutes");
       const auto inside = running_container(*cluster.reach(node).host, *probe.record);
@@ -55,6 +56,7 @@ void vacate(Cluster& cluster, const Node& node) {
     }
   }
   if (lives_on) {
+    check();
     const Deadline deadline(2min, "cannot clean up: no answer in two minutes");
     clear(cluster, node, probe.record);
   }

@@ -167,19 +167,7 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
     };
     try {
       check();
-      Tasks tasks;
-      tasks.spawn([&] {
-        vacate_all(batch, problems);
-        tasks.cancel();
-      });
-      // Work on a node must not outlive the lock that it began under.
-      tasks.spawn([&] {
-        do {
-          sleep_for(1s);
-        } while (checks_.hold() != HeadHold::State::lost);
-        check();
-      });
-      tasks.join();
+      vacate_all(batch, check, problems);
       send(batch, check, problems);
     } catch (const HeldBack&) {
       break;
@@ -198,22 +186,40 @@ Strings RemovalGate::withdraw(std::vector<Removal>& removals) {
     if (removal.is_own && !is_taken) batch.push_back(&removal);
   }
   Strings problems;
-  vacate_all(batch, problems);
-  send(batch, {}, problems);
+  vacate_all(
+      batch, [] {}, problems);
+  send(
+      batch, [] {}, problems);
   return problems;
 }
 
-void RemovalGate::vacate_all(const Batch& batch, Strings& problems) {
-  run_concurrently(batch.size(), concurrency_limit(), [&](std::size_t i) {
-    const Node& node = batch[i]->node;
-    // One that is asked to go a second time has been cleared, or has only just booted.
-    if (node.state == State::terminating) return;
-    try {
-      vacate(cluster_, node);
-    } catch (const Error& error) {
-      problems.push_back(label_of(node) + ": " + error.describe());
-    }
+void RemovalGate::vacate_all(const Batch& batch, const std::function<void()>& check,
+                             Strings& problems) {
+  // Work on a node must not outlive the lock that it began under.
+  Semaphore checking;
+  const auto check_if_lost = [&] {
+    if (checks_.hold() != HeadHold::State::lost) return;
+    const Semaphore::Slot turn(checking);
+    check();
+  };
+  Tasks tasks;
+  tasks.spawn([&] {
+    run_concurrently(batch.size(), concurrency_limit(), [&](std::size_t i) {
+      const Node& node = batch[i]->node;
+      try {
+        vacate(cluster_, node, check_if_lost);
+      } catch (const Refused&) {
+        throw;
+      } catch (const Error& error) {
+        problems.push_back(label_of(node) + ": " + error.describe());
+      }
+    });
+    tasks.cancel();
   });
+  tasks.spawn([&] {
+    for (;; check_if_lost()) sleep_for(1s);
+  });
+  tasks.join();
 }
 
 void RemovalGate::send(const Batch& batch, const std::function<void()>& check, Strings& problems) {
@@ -232,7 +238,7 @@ void RemovalGate::send(const Batch& batch, const std::function<void()>& check, S
   std::erase_if(to_terminate, [&](const NodeId& id) { return failures.contains(id); });
   cluster_.inventory().forget(to_terminate);
   try {
-    if (check && !unready.empty()) check();
+    if (!unready.empty()) check();
     provider.set_tags(unready);
   } catch (const ProviderError& error) {
     log::debug("{}", error.what());  // A stale tag costs less than a node that runs on.

@@ -75,7 +75,7 @@ class RemovalGate {
   std::string approval_of(const Action& action) const;
   void look_again();
   void require_same_life(const Node& node) const;
-  void vacate_all(const Batch& batch, Strings& problems);
+  void vacate_all(const Batch& batch, const std::function<void()>& check, Strings& problems);
   void send(const Batch& batch, const std::function<void()>& check, Strings& problems);
 
   Cluster& cluster_;

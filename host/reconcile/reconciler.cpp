@@ -125,13 +125,16 @@ Reconciler::Step Reconciler::round() {
   Plan plan = propose();
   if (!history_.head_loss.empty()) withdraw(history_.head_loss);
   check_rivals(plan);
-  if (const auto head = cluster_.head(); hold_.state() == Hold::out_of_reach && (!head || head->state != State::running || instance_of(*head) != hold_.instance())) {
+  if (const auto head = cluster_.head();
+      hold_.state() == Hold::out_of_reach &&
+      (!head || head->state != State::running || instance_of(*head) != hold_.instance())) {
     hold_.release();  // The next that runs may well answer.
   }
 
   for (auto& [instance, state] : observer_.all()) {
-    const bool is_leaving = state.phase == Phase::leaving && state.node.state == State::terminating;
-    if (is_leaving || (goal_.down && state.node.state == State::terminating)) pace_.poll();
+    const bool is_going = state.node.state == State::terminating && state.phase != Phase::stuck;
+    const bool is_leaving = is_going && state.phase == Phase::leaving;
+    if (is_leaving || (is_going && goal_.down)) pace_.poll();
     const auto& [action, is_accepted, is_seen] = state.departure;
     if (is_leaving && !is_seen && Clock::now() - state.since > time_to_leave &&
         (goal_.down || (!is_accepted && action.keeps_disk))) {
