@@ -168,14 +168,16 @@ bool Inventory::must_wait(const sdk::LaunchRequest& request) const {
   return is_open;
 }
 
-sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
-  request.token = random_token();
-  request.tags[tag::token] = request.token;
+sdk::Launched Inventory::launch(sdk::LaunchRequest request, const ProviderClient::Check& check) {
+  const std::string token = request.token;
+  if (token.empty()) request.tags[tag::token] = request.token = random_token();
   Entry entry{request};
+  int tries = 0;
   for (auto& open : load()) {
-    if (can_repeat(open, request)) entry = std::move(open);
+    if (token.empty() ? !can_repeat(open, request) : open.request.token != token) continue;
+    entry = std::move(open);
+    tries = 1;
   }
-  const bool is_repeat = entry.request.token != request.token;
   entry.request.node_config = request.node_config;
   request = entry.request;
 
@@ -200,12 +202,15 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request) {
   const OnExit at_end([&] { sending_.erase(request.token); });
   sdk::Launched launched;
   try {
-    launched = provider_.launch(request);
+    launched = provider_.launch(request, [&] {
+      if (check) check();
+      ++tries;
+    });
   } catch (const ProviderError& error) {
     // A request that was turned away at the door says nothing of an earlier try.
     const sdk::Code code = error.failure().code;
     entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled &&
-                     !(code == sdk::Code::auth && is_repeat);
+                     !(code == sdk::Code::auth && tries > 1);
     note();
     throw;
   }

@@ -21,8 +21,9 @@ class Inventory {
   /// Whether an earlier launch of unknown outcome, which `request` would not repeat, may still
   /// turn out to have made the nodes that it is for.
   bool must_wait(const sdk::LaunchRequest& request) const;
-  /// Gives `request` its token. If an equal one was sent and never answered, repeats that.
-  sdk::Launched launch(sdk::LaunchRequest request);
+  /// Gives `request` a token if it has none. If an equal one was sent and never answered, repeats
+  /// that.
+  sdk::Launched launch(sdk::LaunchRequest request, const ProviderClient::Check& check = {});
   /// Takes over a file of the journal that was left on the head.
   void adopt(std::string_view entry);
   /// The journal's files, by name.

@@ -16,21 +16,16 @@ Outcome down(Cluster& cluster, const Down& request) {
     scale::stop_autoscaler(cluster, cluster.head().value(), !request.workers_only);
     return true;
   };
-  Reconciler reconciler(
-      cluster,
-      {.spec = cluster.spec(),
-       .can = cluster.can(),
-       .workers_only = request.workers_only,
-       .down = request.goal},
-      {.purpose = "down",
-       .lock_patience = request.lock_patience,
-       .authority = {.owner = request.owner, .takes_over = request.takes_over, .confirm = ask},
-       .on_locked = stop_autoscaler});
+  Reconciler reconciler(cluster,
+                        {.spec = cluster.spec(),
+                         .can = cluster.can(),
+                         .workers_only = request.workers_only,
+                         .down = request.goal},
+                        {.purpose = "down",
+                         .lock_patience = request.lock_patience,
+                         .authority = {request.owner, request.takes_over, false, ask, request.life},
+                         .on_locked = stop_autoscaler});
   const Plan plan = reconciler.propose();
-  if (const auto head = cluster.head();
-      head && !request.life.empty() && tag_of(*head, tag::life) != request.life) {
-    throw Refused("the cluster has been made anew meanwhile, so it is left alone");
-  }
   if (request.is_approved || !plan.actions.empty() || purges ||
       !cluster.inventory().unanswered().empty()) {
     ask(plan.actions);

@@ -8,9 +8,9 @@ namespace clusterhost::ops {
 struct Down {
   Goal::Down goal;
   bool workers_only = false;
-  /// If given, the cluster is left alone unless its head is of this life.
-  std::string life;
-  std::string owner;  ///< See RemovalGate::Authority.
+  // See RemovalGate::Authority.
+  std::optional<std::string> life;
+  std::string owner;
   bool takes_over = false;
   Duration lock_patience = 5s;
 

@@ -110,8 +110,8 @@ std::vector<sdk::Node> ProviderClient::list(const sdk::Tags& filter) {
   return nodes;
 }
 
-sdk::Launched ProviderClient::launch(const sdk::LaunchRequest& request) {
-  auto launched = ask<sdk::Launched>("launch", request);
+sdk::Launched ProviderClient::launch(const sdk::LaunchRequest& request, const Check& check) {
+  auto launched = ask<sdk::Launched>("launch", request, nullptr, check);
   check_ids("launch", launched.nodes);
   if (can().ids_at_launch ? launched.nodes.empty() : launched.accepted <= 0) {
     if (!launched.failures.empty()) throw Retries().give_up(type(), launched.failures.back());

@@ -33,7 +33,7 @@ class RemovalPermit {
   friend class conformance::Trial;
 
   explicit RemovalPermit(std::function<void()> check) : check_(std::move(check)) {}
-  std::function<void()> check_;  ///< Called before every try. It throws to stop them.
+  std::function<void()> check_;
 };
 
 /// The contract's methods, typed and retried. An optional method that the provider does not
@@ -43,6 +43,8 @@ class ProviderClient {
  public:
   /// Answers calls in the plugin's place.
   using StandIn = std::function<Json(const std::string& method, const Json& request)>;
+  /// Called before every try. It throws to stop them.
+  using Check = std::function<void()>;
 
   ProviderClient(Manifest manifest, sdk::Cluster cluster, RunSsh run_ssh, StandIn stand_in = {});
 
@@ -52,7 +54,7 @@ class ProviderClient {
   const std::string& type() const { return process_.cluster().type; }
 
   std::vector<sdk::Node> list(const sdk::Tags& filter);
-  sdk::Launched launch(const sdk::LaunchRequest& request);
+  sdk::Launched launch(const sdk::LaunchRequest& request, const Check& check = {});
   /// These four retry the nodes that failed, and return the failures that remain.
   sdk::Failures set_tags(const std::vector<sdk::TagChange>& changes);
   sdk::Failures terminate(const NodeIds& ids, const RemovalPermit& permit);
@@ -76,8 +78,6 @@ class ProviderClient {
   void commit();
 
  private:
-  using Check = std::function<void()>;
-
   Json call_once(const std::string& method, const Json& request, const Check& check = {});
   Json call(const std::string& method, const Json& request, const Check& check = {});
   template <class T>

@@ -53,8 +53,11 @@ void RemovalGate::require_same_life(const Node& node) const {
   if (!life.empty() && !lives_.contains(life)) throw another_life(node);
 }
 
-void RemovalGate::require_ours(const Node& node) {
-  require_same_life(node);
+void RemovalGate::require_ours() {
+  if (const auto head = cluster_.head();
+      head && authority_.life && tag_of(*head, tag::life) != authority_.life) {
+    throw another_life(*head);
+  }
   if (authority_.takes_over) return;
   if (const std::string why = why_not_ours(cluster_, authority_.owner); !why.empty()) {
     throw Refused(why,
@@ -133,7 +136,7 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
       replaced.push_back(action);
     }
   }
-  require_ours(removals.front().node);
+  require_ours();
   Strings problems;
   try {
     if (!replaced.empty()) checks_.replacements(replaced);

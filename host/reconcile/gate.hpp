@@ -22,6 +22,8 @@ class RemovalGate {
     bool is_standing = false;
     /// Asked about removals that were not approved. It throws to refuse.
     std::function<void(const std::vector<Action>&)> confirm;
+    /// Of the head, if the word was given before this run's first listing.
+    std::optional<std::string> life;
   };
   struct Checks {
     std::function<HeadHold::State()> hold;
@@ -35,8 +37,9 @@ class RemovalGate {
   /// After each listing. The first that has nodes settles which lives may be touched.
   void note_listing();
   void add_life(const std::string& life) { lives_.insert(life); }
-  /// Throws Refused if `node` is of another life, or the cluster is somebody else's.
-  void require_ours(const Node& node);
+  /// These throw Refused.
+  void require_same_life(const Node& node) const;
+  void require_ours();
 
   /// The user agrees to these removals or, if the goal is `down`, to all that it takes.
   void approve(const std::vector<Action>& actions);
@@ -74,7 +77,6 @@ class RemovalGate {
 
   std::string approval_of(const Action& action) const;
   void look_again();
-  void require_same_life(const Node& node) const;
   void vacate_all(const Batch& batch, const std::function<void()>& check, Strings& problems);
   void send(const Batch& batch, const std::function<void()>& check, Strings& problems);
 

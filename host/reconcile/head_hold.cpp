@@ -28,17 +28,17 @@ ConnectionError HeadHold::loss() const {
           "lost the lock on the head" + (why.empty() ? "" : ": " + why), "run the command again"};
 }
 
-void HeadHold::take(const Node& head, Clock::time_point deadline, bool for_removal,
-                    std::function<void()> equip) {
+void HeadHold::take(const Node& head, Clock::time_point deadline,
+                    std::function<bool(const Error&)> is_bearable, std::function<void()> equip) {
   state_ = State::taking;
   instance_ = instance_of(head);
-  taking_.spawn([=, this, equip = std::move(equip)] {
+  taking_.spawn([=, this, is_bearable = std::move(is_bearable), equip = std::move(equip)] {
     const OnExit at_end([this] {
       if (state_ < State::fresh) release();
       options_.on_change();
     });
     try {
-      if (has_lock_) lock(head, for_removal ? Clock::now() : deadline);
+      if (has_lock_) lock(head, deadline);
       state_ = State::equipping;
       if (equip) equip();
       state_ = State::fresh;
@@ -46,7 +46,7 @@ void HeadHold::take(const Node& head, Clock::time_point deadline, bool for_remov
       throw;
     } catch (Error& error) {
       error.add_context("on " + label_of(head));
-      if (!for_removal) throw;
+      if (!is_bearable(error)) throw;
       log::warning("{}", error.describe());
       state_ = state_ == State::equipping ? State::fresh : State::out_of_reach;
     }
@@ -57,14 +57,15 @@ void HeadHold::take(const Node& head, Clock::time_point deadline, bool for_remov
 void HeadHold::lock(const Node& head, Clock::time_point deadline) {
   constexpr int most_tries = 3;
   for (int tries = 1;; ++tries) {
-    await_login(cluster_, head, deadline);
     try {
+      await_login(cluster_, head, deadline);
       lock_.emplace(cluster_, head, options_);
       return;
     } catch (const ClusterBusy&) {
       throw;
     } catch (const Error& error) {
-      if (tries == most_tries) throw;
+      const auto* lost = dynamic_cast<const ConnectionError*>(&error);
+      if (tries == most_tries || (lost && lost->cause() != ConnectionError::Cause::dropped)) throw;
       log::debug("{}", error.what());
     }
   }
@@ -76,8 +77,8 @@ bool HeadHold::settle() {
   return true;
 }
 
-void HeadHold::release() {
-  state_ = State::none;
+void HeadHold::release(State to) {
+  state_ = to;
   lock_.reset();
 }
 

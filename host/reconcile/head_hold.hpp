@@ -31,16 +31,16 @@ class HeadHold {
   const std::string& instance() const { return instance_; }
   ConnectionError loss() const;
 
-  /// In the background: logs in, trying until `deadline`, locks, and calls `equip`. With
-  /// `for_removal`, only another holder is an error.
-  void take(const Node& head, Clock::time_point deadline, bool for_removal,
-            std::function<void()> equip);
+  /// In the background: logs in, trying until `deadline`, locks, and calls `equip`. An error that
+  /// `is_bearable` only leaves the head out of reach, or unequipped.
+  void take(const Node& head, Clock::time_point deadline,
+            std::function<bool(const Error&)> is_bearable, std::function<void()> equip);
   /// Waits for that, and throws what it met.
   void join() { taking_.join(); }
   /// Turns `fresh` into `held`. True if it did.
   bool settle();
   void cancel() { taking_.cancel(); }
-  void release();
+  void release(State to = State::none);
 
  private:
   void lock(const Node& head, Clock::time_point deadline);

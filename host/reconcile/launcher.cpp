@@ -22,12 +22,12 @@ std::map<std::string, int> worker_launches(const Plan& plan) {
 }
 
 Launcher::Launcher(Cluster& cluster, LaunchPolicy& policy, Options options, std::string owner,
-                   std::function<void(const std::string&)> on_life)
+                   std::function<void(const std::string&)> before_try)
     : cluster_(cluster),
       policy_(policy),
       options_(std::move(options)),
       owner_(std::move(owner)),
-      on_life_(std::move(on_life)) {
+      before_try_(std::move(before_try)) {
   std::erase(options_.keys, "");
 }
 
@@ -129,9 +129,9 @@ bool Launcher::must_wait(const std::string& type, bool head, int count) {
 sdk::Launched Launcher::launch(const std::string& type, bool head, int count) {
   const std::string book = head ? LaunchPolicy::head : type;
   const sdk::LaunchRequest wanted = request(type, head, count);
-  if (wanted.tags.contains(tag::life)) on_life_(wanted.tags.at(tag::life));
+  const std::string life = tag_of({.tags = wanted.tags}, tag::life);
   try {
-    auto launched = cluster_.inventory().launch(wanted);
+    auto launched = cluster_.inventory().launch(wanted, [&] { before_try_(life); });
     for (const auto& failure : launched.failures) {
       log::warning("launching {}: {}", type, failure.message);
     }

@@ -21,9 +21,10 @@ class Launcher {
     Strings avoid_zones;
   };
 
-  /// `on_life` is told of each life that nodes are about to be launched into.
+  /// `before_try` is told of the life that nodes are about to be launched into. It throws to
+  /// prevent that.
   Launcher(Cluster& cluster, LaunchPolicy& policy, Options options, std::string owner,
-           std::function<void(const std::string&)> on_life);
+           std::function<void(const std::string&)> before_try);
 
   void prepare();
   void add_key(const std::string& key);
@@ -50,7 +51,7 @@ class Launcher {
   LaunchPolicy& policy_;
   Options options_;
   std::string owner_;
-  std::function<void(const std::string&)> on_life_;
+  std::function<void(const std::string&)> before_try_;
   std::optional<sdk::NodeConfigs> configs_;
   std::string life_;
   bool is_waiting_ = false;

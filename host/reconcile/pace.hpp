@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "support/tasks.hpp"
 
 namespace clusterhost {
@@ -22,7 +24,7 @@ class Pace {
   void pause(Duration most) {
     if (polls_ && !is_woken_) most = std::min(most, back_off(++idle_rounds_, 100ms, 3s));
     if (!is_woken_) woken_.wait_for(most);
-    if (is_woken_) idle_rounds_ = 0;
+    if (std::exchange(is_woken_, false)) idle_rounds_ = 0;
   }
 
  private:

@@ -27,7 +27,10 @@ Reconciler::Reconciler(Cluster& cluster, Goal goal, Options options)
           {.hold = [this] { return hold_.confirm(); },
            .replacements = [this](const auto& actions) { launcher_.check_replacements(actions); }}),
       launcher_(cluster, policy_, options_.launches, gate_.owner(),
-                [this](const std::string& life) { gate_.add_life(life); }),
+                [this](const std::string& life) {
+                  if (hold_.state() == Hold::lost) throw hold_.loss();
+                  gate_.add_life(life);
+                }),
       updater_(cluster, goal_, options_.shell, pace_, options_.on_problem),
       observer_(cluster, goal_,
                 {[this](const NodeState& state) { on_vanished(state); }, options_.idle_seconds}),
@@ -38,26 +41,31 @@ Reconciler::Reconciler(Cluster& cluster, Goal goal, Options options)
              .yields = options_.yields,
              .on_change = [this] {
                pace_.wake();
-               if (hold_.state() != Hold::lost) return;
-               for (auto& [instance, state] : observer_.all()) state.task->cancel();
+               if (hold_.state() == Hold::lost) cancel_work();
              }}) {}
 
 // The work on nodes ends before the lock that it ran under.
 Reconciler::~Reconciler() {
   hold_.cancel();
+  cancel_work();
+  backend_.reset();
   end_work();
 }
 
-void Reconciler::end_work() {
-  // All at once, so that their clean-ups overlap.
+// All at once, so that their clean-ups overlap.
+void Reconciler::cancel_work() {
   for (auto& [instance, state] : observer_.all()) state.task->cancel();
+}
+
+void Reconciler::end_work() {
+  cancel_work();
   for (auto& [instance, state] : observer_.all()) state.task = std::make_unique<Tasks>();
 }
 
 Plan Reconciler::propose() {
   observer_.list();
   gate_.note_listing();
-  if (!std::exchange(history_.has_looked, true)) gate_.require_ours({});
+  if (!std::exchange(history_.has_looked, true)) gate_.require_ours();
   return observer_.plan();
 }
 
@@ -137,7 +145,7 @@ Reconciler::Step Reconciler::round() {
     if (is_leaving || (is_going && goal_.down)) pace_.poll();
     const auto& [action, is_accepted, is_seen] = state.departure;
     if (is_leaving && !is_seen && Clock::now() - state.since > time_to_leave &&
-        (goal_.down || (!is_accepted && action.keeps_disk))) {
+        (goal_.down || !is_accepted)) {
       plan.actions.push_back(action);
     }
     // From here on its loss is no fault of the launch, and nothing may withdraw it.

@@ -77,6 +77,7 @@ class Reconciler {
   void update(const Plan& plan);
   bool has_waited_too_long();
   void on_vanished(const NodeState& state);
+  void cancel_work();
   void end_work();
 
   // reconciler_head.cpp
@@ -89,7 +90,7 @@ class Reconciler {
   [[noreturn]] void withdraw(const std::string& reason);
 
   // reconciler_down.cpp
-  bool clear_the_way(const Plan& plan);
+  bool clear_the_way(Plan& plan);
   bool lock_for_removal();
   bool resolve_launches();
   void conclude_down();

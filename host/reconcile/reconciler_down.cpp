@@ -15,13 +15,22 @@ bool is_for_head(const sdk::LaunchRequest& request) {
 }  // namespace
 
 /// Stops whatever could launch more nodes. True if the plan may be acted on in this round.
-bool Reconciler::clear_the_way(const Plan& plan) {
+bool Reconciler::clear_the_way(Plan& plan) {
   if (!gate_.approves_all()) {
     if (plan.actions.empty()) return false;
-    gate_.require_ours({});
+    gate_.require_ours();
     gate_.ask(plan.actions);
   }
-  for (const auto& action : plan.actions) gate_.require_ours(observer_.find(action.node)->node);
+  // Where listings lag, a node that is shown as stopped may have been started since.
+  for (const auto& [instance, state] : nodes()) {
+    const Node& node = state.node;
+    if (goal_.can.find && node.state == State::stopped && keeps_disk(goal_, node) &&
+        state.departure.action.node.empty() && !(is_head(node) && goal_.workers_only)) {
+      plan.actions.push_back({Action::Verb::terminate, is_head(node), type_of(node), node.id});
+    }
+  }
+  for (const auto& action : plan.actions)
+    gate_.require_same_life(observer_.find(action.node)->node);
   if (lock_for_removal()) return false;
 
   const bool withdraws_key =
@@ -42,6 +51,9 @@ bool Reconciler::clear_the_way(const Plan& plan) {
     if (quiets_head && options_.on_locked) options_.on_locked();
   } catch (const Error& error) {
     log::warning("{}: {}", label_of(*head), error.describe());
+    // Ray's autoscaler heeds no lock, so a head that may still run it goes first.
+    if (!has_launch_hash(*head) && !backend_->batches())
+      hold_.release(HeadHold::State::out_of_reach);
   }
   try {
     history_.has_withdrawn_key = true;

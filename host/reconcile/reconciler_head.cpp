@@ -83,9 +83,14 @@ void Reconciler::launch_head(const std::string& type) {
 /// A manager's cluster may have no `head`.
 void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   const Node node = head ? head->node : Node{};
-  gate_.require_ours(node);
-  const auto deadline = head ? updater_.boot_deadline(*head) : Clock::now();
-  hold_.take(node, deadline, for_removal, [this, node, for_removal] {
+  gate_.require_same_life(node);
+  gate_.require_ours();
+  const auto deadline = head && !for_removal ? updater_.boot_deadline(*head) : Clock::now();
+  // A head that stays, and that we merely cannot reach, may be held by others.
+  const auto is_bearable = [this, for_removal](const Error& error) {
+    return for_removal && !(goal_.workers_only && is_cut_off(error));
+  };
+  hold_.take(node, deadline, is_bearable, [this, node, for_removal] {
     if (goal_.down) return;  // Not before a listing has shown that this is still our cluster.
     if (options_.on_locked && !options_.on_locked()) history_.has_yielded = true;
     if (history_.has_yielded || goal_.can.self_setup || backend_->batches()) return;

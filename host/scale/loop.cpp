@@ -37,11 +37,11 @@ Node running_head(Cluster& cluster) {
 }
 
 /// The file's limits are a standing order. On the head, we are the cluster's own.
-RemovalGate::Authority authority_of(const ClusterSpec& spec) {
-  return {.takes_over = spec.on_head.has_value(), .is_standing = true};
+RemovalGate::Authority authority_of(const ClusterSpec& spec, std::optional<std::string> life = {}) {
+  return {.takes_over = spec.on_head.has_value(), .is_standing = true, .life = std::move(life)};
 }
 
-void take_down_idle_cluster(Cluster& cluster) {
+void take_down_idle_cluster(Cluster& cluster, const std::optional<std::string>& life) {
   // Once the head is gone, nothing is left to see to a worker that stayed.
   for (const bool workers_only : {true, false}) {
     const Goal goal{.spec = cluster.spec(),
@@ -49,7 +49,8 @@ void take_down_idle_cluster(Cluster& cluster) {
                     .workers_only = workers_only,
                     .down = Goal::Down{}};
     const Outcome outcome =
-        Reconciler(cluster, goal, {.purpose = "down", .authority = authority_of(cluster.spec())})
+        Reconciler(cluster, goal,
+                   {.purpose = "down", .authority = authority_of(cluster.spec(), life)})
             .converge();
     const auto stayed = [&](const Node& node) {
       return !is_off(node) && (is_worker(node) || !workers_only);
@@ -378,7 +379,7 @@ class Loop {
     // If this fails, as when a client has the cluster, the wait begins anew.
     used_at_ = Clock::now();
     const Semaphore::Slot turn(asking_);
-    take_down_idle_cluster(cluster_);
+    take_down_idle_cluster(cluster_, memory_.life);
     return true;
   }
 

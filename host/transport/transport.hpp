@@ -49,7 +49,7 @@ class Transport {
 
   /// `run` and `ask` for a script from a file. Neither shows it in process lists.
   virtual int run_script(const ScriptCall& call, Streams streams);
-  virtual Output ask_script(const ScriptCall& call) { return ask(call.text()); }
+  Output ask_script(const ScriptCall& call) { return ask(call.text()); }
 
   Output capture(const std::string& script, std::string input = {});
   /// Returns the output of `ask`. Throws "cannot `what`" if it fails, or takes over two minutes.

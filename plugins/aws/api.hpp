@@ -80,7 +80,7 @@ struct Query {
   std::string action;
   Params params;
 
-  auto operator<=>(const Query&) const = default;
+  auto operator<=>(const Query&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// What one of several calls came to.

@@ -118,6 +118,7 @@ Json Cloud::list(const Caller& caller) {
   for (Machine& machine : machines) {
     if (machine.state() == State::terminated || is_hidden(machine)) continue;
     nodes.push_back(shown(caller, machine));
+    if (Clock::now() < machine.seems_stopped_until) nodes.back()["state"] = State::stopped;
     caller.on_listed(machine);
   }
   return {{"nodes", std::move(nodes)}};
@@ -193,6 +194,9 @@ Json Cloud::change(const Caller& caller, const std::string& method, const Json& 
                          : method == "stop" ? State::stopping
                                             : State::terminating;
     machine.settles_at = Clock::now() + up_to(method == "start" ? 10s : 3s);
+    const bool lags = method == "start" && can.find && is_hostile && percent(30);
+    machine.seems_stopped_until = Clock::now() + (lags ? up_to(usual_lag) : 0ms);
+    has_hidden_a_start = has_hidden_a_start || lags;
     machine.cut_power();
   }
   return {{"failures", failures}};

@@ -21,6 +21,7 @@ class Cloud {
   Duration most_lag = 0s;
   int gpu_group_size = 1;
   bool is_hostile = true;
+  bool has_hidden_a_start = false;
   std::list<Machine> machines;
 
   /// Who makes a call, and how the effects are judged.

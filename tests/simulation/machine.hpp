@@ -14,8 +14,9 @@ class Machine {
   Node node;
   Clock::time_point listed_at;   ///< Listings may lack it until then.
   Clock::time_point settles_at;  ///< When it is no longer pending, stopping or terminating.
-  int launched_by = 0;           ///< A run's number.
-  int launched_from = 0;         ///< A computer's.
+  Clock::time_point seems_stopped_until;  ///< In listings, after it has been started.
+  int launched_by = 0;                    ///< A run's number.
+  int launched_from = 0;                  ///< A computer's.
   int boots = 0;
   Duration slowest_step = 2s;
   Strings record;

@@ -48,7 +48,7 @@ void Referee::check_launch(const Run& run, const sdk::LaunchRequest& request) {
   expect(request.tags.contains(tag::life) && request.tags.contains(tag::owner),
          "a node was launched without a life or an owner");
   // A launch that cannot be repeated is waited for only so long.
-  if (cloud_.most_lag > Cloud::usual_lag || has_stale_plans) return;
+  if (cloud_.most_lag > Cloud::usual_lag || cloud_.has_hidden_a_start || has_stale_plans) return;
   auto totals = count(
       [&](const Machine& machine) { return has_one_journal || machine.launched_by == run.number; });
   if (request.tags.at(tag::kind) == "head") {
@@ -111,7 +111,7 @@ void Referee::check_heads(const Run& run, const Machine& removed) {
   const auto all = count(anyone);
   for (Machine* head : cloud_.live()) {
     if (!is_head(head->node) || head->state() != State::running || all.at(heads) > 1 ||
-        std::max(head->settles_at, head->listed_at) > long_ago) {
+        std::max({head->settles_at, head->listed_at, head->seems_stopped_until}) > long_ago) {
       continue;
     }
     const bool is_strange = cloud_.can.reuses_machines && !head->known_to.contains(run.computer) &&

@@ -267,12 +267,16 @@ class Story {
     start_autoscaler(file, *cloud_->find(cluster.head().value().id));
   }
 
-  static void scale(Cluster& cluster, const Run& run) {
+  void scale(Cluster& cluster, const Run& run) {
+    // It leaves the autoscaler running, and hands the journal back only at its end.
+    bool has_finished = false;
+    const OnExit at_end([&] { referee_.has_one_journal &= has_finished || !autoscales_; });
     ops::set_counts(cluster,
                     {.goal = {cluster.spec(), cluster.can()},
                      .owner = run.owner,
                      .confirm_plan = [&](const auto&...) { confirm(run); }},
                     run.counts);
+    has_finished = true;
   }
 
   void down(Cluster& cluster, const Run& run) {

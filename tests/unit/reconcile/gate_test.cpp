@@ -110,6 +110,13 @@ TEST_CASE_METHOD(Bench, "identity: a later life is left alone, and a node withou
   CHECK(calls == Strings{"terminate untagged"});
 }
 
+TEST_CASE_METHOD(Bench,
+                 "identity: an order that was given for an earlier life does not carry over") {
+  authority.life = GENERATE("earlier", "");
+  CHECK_THROWS_AS(remove(nodes[1]), Refused);
+  CHECK(calls.empty());
+}
+
 TEST_CASE_METHOD(Bench, "identity: a host that has been claimed again is another node") {
   open();
   const Node planned = nodes[1];
@@ -141,7 +148,7 @@ TEST_CASE_METHOD(Bench, "owner: a static head is ours if the file or our records
   }
   SECTION("an earlier file did") {
     open();
-    gate->require_ours(nodes[0]);
+    gate->require_ours();
     nodes[0].outdated = "it is not in the file";
     list();
     CHECK(remove(nodes[1]) == Result::accepted);
