@@ -10,10 +10,11 @@ namespace clusterhost {
 namespace {
 
 /// Names that come out alike are told apart by a hash.
-std::string as_tag_value(const std::string& name) {
+std::string as_tag_value(std::string name) {
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   std::string plain;
   for (const unsigned char c : name.substr(0, 48)) {
-    plain += std::isalnum(c) || c == '_' ? static_cast<char>(std::tolower(c)) : '-';
+    plain += std::isalnum(c) || c == '_' ? static_cast<char>(c) : '-';
   }
   return plain == name ? name : plain + "-" + sha256(name).substr(0, 8);
 }
@@ -43,12 +44,14 @@ bool mentions(const Json& section, const NodeId& id) {
                      [&](const Json& part) { return mentions(part, id); });
 }
 
-bool refuses_our_key(Cluster& cluster, const Node& head) {
+enum class Login { accepted, refused, unanswered };
+
+Login try_login(Cluster& cluster, const Node& node) {
   try {
-    cluster.reach(head);
-    return false;
+    cluster.reach(node);
+    return Login::accepted;
   } catch (const ConnectionError& error) {
-    return error.cause() == ConnectionError::Cause::login;
+    return error.cause() == ConnectionError::Cause::login ? Login::refused : Login::unanswered;
   }
 }
 
@@ -89,7 +92,7 @@ std::string why_not_ours(Cluster& cluster, const std::string& owner) {
       return fmt::format("the cluster {} belongs to {}: its head {} {}", cluster.spec().name,
                          theirs.empty() ? "somebody else" : theirs, head.id, reason);
     };
-    if (differs && refuses_our_key(cluster, head)) return because("refuses your key");
+    if (differs && try_login(cluster, head) == Login::refused) return because("refuses your key");
     if (!cluster.can().reuses_machines || is_silent) continue;
     // A file may swap the roles of its own hosts, but not make a worker of another's head.
     const bool is_named =
@@ -101,6 +104,27 @@ std::string why_not_ours(Cluster& cluster, const std::string& owner) {
     }
   }
   return {};
+}
+
+std::string why_not_shared(Cluster& cluster, const std::string& owner) {
+  constexpr int most_logins = 3;
+  const auto head = cluster.head();
+  std::string theirs = head ? tag_of(*head, tag::owner) : "";
+  if (theirs == owner) return {};
+  const std::vector<Node> nodes = cluster.nodes();
+  for (const Node& node : nodes) {
+    if (theirs.empty() && tag_of(node, tag::owner) != owner && node.state != State::terminating) {
+      theirs = tag_of(node, tag::owner);
+    }
+  }
+  if (theirs.empty()) return {};
+  int logins = 0;
+  for (const Node& node : nodes) {
+    if (node.state != State::running || ++logins > most_logins) continue;
+    if (try_login(cluster, node) == Login::accepted) return {};
+  }
+  return fmt::format("the cluster {} belongs to {}, and no running node of it accepts your key",
+                     cluster.spec().name, theirs);
 }
 
 }  // namespace clusterhost

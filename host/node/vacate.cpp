@@ -29,7 +29,8 @@ void clear(Cluster& cluster, const Node& node, std::optional<NodeRecord> record)
 
 }  // namespace
 
-void vacate(Cluster& cluster, const Node& node, const std::function<void()>& check) {
+void vacate(Cluster& cluster, const Node& node, bool runs_commands,
+            const std::function<void()>& check) {
   const ClusterSpec& spec = cluster.spec();
   const bool lives_on = cluster.can().reuses_machines;
   const bool is_plain = spec.stop.empty() && !lives_on;
@@ -40,7 +41,7 @@ void vacate(Cluster& cluster, const Node& node, const std::function<void()>& che
   Probe probe = probe_node(cluster, node);
   if (probe.record) probe.record->run.clear();
   std::exception_ptr failure;
-  if (probe.record && !spec.stop.empty()) {
+  if (runs_commands && probe.record && !spec.stop.empty()) {
     check();
     try {
       const Deadline deadline(10min, "stop_commands did not finish in ten minutes");

@@ -53,13 +53,18 @@ void RemovalGate::require_same_life(const Node& node) const {
   if (!life.empty() && !lives_.contains(life)) throw another_life(node);
 }
 
-void RemovalGate::require_ours() {
+void RemovalGate::require_ours(bool for_removal) {
   if (const auto head = cluster_.head();
       head && authority_.life && tag_of(*head, tag::life) != authority_.life) {
     throw another_life(*head);
   }
   if (authority_.takes_over) return;
-  if (const std::string why = why_not_ours(cluster_, authority_.owner); !why.empty()) {
+  std::string why = why_not_ours(cluster_, authority_.owner);
+  // Once only, since the nodes that vouch for us may be the first to go.
+  if (why.empty() && for_removal && !is_shown_ours_)
+    why = why_not_shared(cluster_, authority_.owner);
+  is_shown_ours_ = is_shown_ours_ || (for_removal && why.empty() && has_seen_nodes_);
+  if (!why.empty()) {
     throw Refused(why,
                   "choose another cluster_name; or, to act on their cluster all the same, give "
                   "--take-over to `up` or `down`");
@@ -136,7 +141,7 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
       replaced.push_back(action);
     }
   }
-  require_ours();
+  require_ours(true);
   Strings problems;
   try {
     if (!replaced.empty()) checks_.replacements(replaced);
@@ -170,7 +175,13 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
     };
     try {
       check();
-      vacate_all(batch, check, problems);
+      try {
+        vacate_all(batch, true, check, problems);
+        if (heads && holds_head && !goal_.spec.stop.empty()) check();
+      } catch (const Refused&) {
+        if (!heads || !holds_head || !checks_.regain(batch.front()->node)) throw;
+        vacate_all(batch, false, check, problems);
+      }
       send(batch, check, problems);
     } catch (const HeldBack&) {
       break;
@@ -190,14 +201,14 @@ Strings RemovalGate::withdraw(std::vector<Removal>& removals) {
   }
   Strings problems;
   vacate_all(
-      batch, [] {}, problems);
+      batch, true, [] {}, problems);
   send(
       batch, [] {}, problems);
   return problems;
 }
 
-void RemovalGate::vacate_all(const Batch& batch, const std::function<void()>& check,
-                             Strings& problems) {
+void RemovalGate::vacate_all(const Batch& batch, bool runs_commands,
+                             const std::function<void()>& check, Strings& problems) {
   // Work on a node must not outlive the lock that it began under.
   Semaphore checking;
   const auto check_if_lost = [&] {
@@ -210,7 +221,7 @@ void RemovalGate::vacate_all(const Batch& batch, const std::function<void()>& ch
     run_concurrently(batch.size(), concurrency_limit(), [&](std::size_t i) {
       const Node& node = batch[i]->node;
       try {
-        vacate(cluster_, node, check_if_lost);
+        vacate(cluster_, node, runs_commands, check_if_lost);
       } catch (const Refused&) {
         throw;
       } catch (const Error& error) {

@@ -29,6 +29,8 @@ class RemovalGate {
     std::function<HeadHold::State()> hold;
     /// Throws if the provider knows that a replacement cannot launch.
     std::function<void(const std::vector<Action>&)> replacements;
+    /// Takes the lock again, if it was only the head's own `stop_commands` that ended it.
+    std::function<bool(const Node& head)> regain = [](const Node&) { return false; };
   };
 
   RemovalGate(Cluster& cluster, const Goal& goal, Authority authority, Checks checks);
@@ -39,7 +41,8 @@ class RemovalGate {
   void add_life(const std::string& life) { lives_.insert(life); }
   /// These throw Refused.
   void require_same_life(const Node& node) const;
-  void require_ours();
+  /// With `for_removal`, it is not enough that nothing speaks against it.
+  void require_ours(bool for_removal = false);
 
   /// The user agrees to these removals or, if the goal is `down`, to all that it takes.
   void approve(const std::vector<Action>& actions);
@@ -77,7 +80,8 @@ class RemovalGate {
 
   std::string approval_of(const Action& action) const;
   void look_again();
-  void vacate_all(const Batch& batch, const std::function<void()>& check, Strings& problems);
+  void vacate_all(const Batch& batch, bool runs_commands, const std::function<void()>& check,
+                  Strings& problems);
   void send(const Batch& batch, const std::function<void()>& check, Strings& problems);
 
   Cluster& cluster_;
@@ -86,6 +90,7 @@ class RemovalGate {
   Checks checks_;
   std::set<std::string> lives_;
   Clock::duration quickest_listing_ = 1h;
+  bool is_shown_ours_ = false;
   bool has_seen_nodes_ = false;
   std::set<std::string> approved_;
   bool approves_all_ = false;

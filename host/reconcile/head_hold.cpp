@@ -13,12 +13,13 @@ HeadHold::HeadHold(Cluster& cluster, bool has_lock, HeadLock::Options options)
 
 HeadHold::State HeadHold::state() const {
   if (!lock_ || state_ < State::equipping) return state_;
-  if (state_ == State::lost || !lock_->lost().empty()) return State::lost;
+  if (!lock_->lost().empty()) return State::lost;
   return lock_->wanted() ? State::wanted : state_;
 }
 
 HeadHold::State HeadHold::confirm() {
-  if (is_locked() && !lock_->confirm()) state_ = State::lost;
+  const auto asked = Clock::now();
+  if (is_locked() && lock_->confirm()) confirmed_at_ = asked;
   return state();
 }
 

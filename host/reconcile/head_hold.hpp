@@ -26,6 +26,7 @@ class HeadHold {
   State state() const;
   /// The same, having asked the head if we believe that it is ours.
   State confirm();
+  Clock::time_point confirmed_at() const { return confirmed_at_; }
   bool is_taking() const { return taking_.running(); }
   bool is_locked() const { return lock_ && state() != State::lost; }
   const std::string& instance() const { return instance_; }
@@ -51,6 +52,7 @@ class HeadHold {
   State state_ = State::none;
   std::optional<HeadLock> lock_;
   std::string instance_;
+  Clock::time_point confirmed_at_;
   Tasks taking_;
 };
 

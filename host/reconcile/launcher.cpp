@@ -148,7 +148,7 @@ sdk::Launched Launcher::repeat(const sdk::LaunchRequest& unanswered) {
   const auto type = cluster_.spec().node_types.find(unanswered.node_type);
   if (type == cluster_.spec().node_types.end() ||
       !sdk::matches(unanswered.tags, {{tag::launch_hash, launch_hash(type->second)}})) {
-    throw Error("its node type has changed in the file");
+    throw Error("its node type has changed in the file; undo that, and run `down` again");
   }
   prepare();
   sdk::LaunchRequest again = unanswered;

@@ -22,10 +22,10 @@ Reconciler::Reconciler(Cluster& cluster, Goal goal, Options options)
       goal_(std::move(goal)),
       options_(std::move(options)),
       policy_(goal_.can.launch_tokens, options_.on_problem),
-      gate_(
-          cluster, goal_, options_.authority,
-          {.hold = [this] { return hold_.confirm(); },
-           .replacements = [this](const auto& actions) { launcher_.check_replacements(actions); }}),
+      gate_(cluster, goal_, options_.authority,
+            {.hold = [this] { return hold_.confirm(); },
+             .replacements = [this](const auto& actions) { launcher_.check_replacements(actions); },
+             .regain = [this](const Node& head) { return regain(head); }}),
       launcher_(cluster, policy_, options_.launches, gate_.owner(),
                 [this](const std::string& life) {
                   if (hold_.state() == Hold::lost) throw hold_.loss();
@@ -65,8 +65,12 @@ void Reconciler::end_work() {
 Plan Reconciler::propose() {
   observer_.list();
   gate_.note_listing();
-  if (!std::exchange(history_.has_looked, true)) gate_.require_ours();
-  return observer_.plan();
+  if (std::exchange(history_.has_looked, true)) return observer_.plan();
+  gate_.require_ours();
+  Plan plan = observer_.plan();
+  // Another's stopped head may be started, since only it can tell whether it takes our key.
+  if (!plan.head || std::ranges::any_of(plan.actions, &Action::removes)) gate_.require_ours(true);
+  return plan;
 }
 
 void Reconciler::approve(const Plan& plan) {

@@ -84,6 +84,7 @@ class Reconciler {
   bool take_head(const Plan& plan);
   void launch_head(const std::string& type);
   void lock_head(const NodeState* head, bool for_removal);
+  bool regain(const Node& head);
   void leave_notes();
   void unlock();
   void check_rivals(const Plan& plan);

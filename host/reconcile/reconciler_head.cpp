@@ -84,7 +84,14 @@ void Reconciler::launch_head(const std::string& type) {
 void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   const Node node = head ? head->node : Node{};
   gate_.require_same_life(node);
-  gate_.require_ours();
+  try {
+    gate_.require_ours();
+  } catch (Refused& refusal) {
+    if (head && head->phase == Phase::starting) {
+      refusal.add_context("the head was started to find that out, and is left running");
+    }
+    throw;
+  }
   const auto deadline = head && !for_removal ? updater_.boot_deadline(*head) : Clock::now();
   // A head that stays, and that we merely cannot reach, may be held by others.
   const auto is_bearable = [this, for_removal](const Error& error) {
@@ -116,6 +123,22 @@ bool Reconciler::hold() {
     leave_notes();
   }
   return !history_.has_yielded;
+}
+
+// A stop command such as `killall bash` ends the lock, and would at every try. If the lock was ours
+// a moment ago and nobody has started the head since, then nobody has come between.
+bool Reconciler::regain(const Node& head) {
+  if (goal_.spec.stop.empty() || Clock::now() - hold_.confirmed_at() > 5s) return false;
+  cluster_.list();
+  if (instance_of(cluster_.head().value_or(Node{})) != instance_of(head)) return false;
+  hold_.release();
+  hold_.take(head, Clock::now(), [](const Error&) { return false; }, {});
+  hold_.join();
+  hold_.settle();
+  const auto record = probe_node(cluster_, head).record;
+  if (record && !record->run.empty()) return false;
+  log::warning("{}: its stop_commands were cut short, or ended the lock", label_of(head));
+  return true;
 }
 
 /// Leaves on the head what the lock's next holder needs to know.

@@ -100,9 +100,10 @@ Outcome Reconciler::outcome(const std::exception_ptr& error) {
   if (history_.problems.empty()) return outcome;
   outcome.kind = Kind::incomplete;
   outcome.cause = join(history_.problems, "; ");
-  outcome.error = std::make_exception_ptr(Error(
-      fmt::format("the cluster {} was not taken down cleanly", goal_.spec.name),
-      "all else was removed; if `status` still lists nodes, mend the above and run `down` again"));
+  outcome.error = std::make_exception_ptr(
+      Error(fmt::format("the cluster {} was not taken down cleanly", goal_.spec.name),
+            "all else was removed; if anything above may still be running, mend that and run "
+            "`down` again"));
   return outcome;
 }
 

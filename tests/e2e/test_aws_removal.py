@@ -66,6 +66,20 @@ def test_a_cluster_is_handed_over_with_its_key(aws, person, scratch):
     assert aws.instances() == []
 
 
+@pytest.mark.parametrize("command", ["down --purge", "up"])
+def test_a_stopped_cluster_is_not_for_another_to_remove(aws, person, command):
+    ana, ben = person("ana"), person("ben")
+    file = ana.write(cluster(1, cache_stopped_nodes=True))
+    ana.run("up", "-y", file)
+    ana.run("down", "-y", file)
+    before = set(states(aws))
+    config = cluster(1)
+    config["available_node_types"][config["head_node_type"]]["node_config"]["EbsOptimized"] = True
+    said = ben.run(*command.split(), "-y", ben.write(config), status=1).stderr
+    assert "belongs to ana" in said and "--take-over" in said
+    assert states(aws) == dict.fromkeys(before, "stopped")
+
+
 def test_its_owner_can_remove_a_cluster_after_losing_its_key(aws, person):
     before, after = person("ana"), person("ana")
     before.run("up", "-y", before.write(cluster(1)))

@@ -133,3 +133,13 @@ def test_a_failed_copy_has_ended_when_up_returns(fleet, user, route):
     host.run("mkdir data && mount -t tmpfs -o size=4k tmpfs data")
     assert "No space left on device" in cluster.up(status=1).stderr
     assert [args for args in host.processes().values() if "rsync" in args] == []
+
+
+def test_a_stop_command_that_ends_the_lock_does_not_keep_the_head(user, fleet):
+    cluster = crewed_cluster(user, fleet.add_many(2))
+    # Each host has its own process ids, so this reaches no other.
+    cluster.config["stop_commands"] = [
+        """kill $(ps -eo pid=,comm= | awk '$2 == "bash" && $1 != 1 {print $1}')"""]
+    cluster.up()
+    said = cluster.run("down", "-y", status=None).stderr
+    assert {action["action"] for action in cluster.plan()} == {"launch"}, said

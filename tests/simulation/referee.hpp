@@ -39,7 +39,7 @@ class Referee {
   /// Every launch is in a journal that the next client reads. Otherwise a client cannot know of
   /// another's nodes before they are listed.
   bool has_one_journal = true;
-  /// A client has been suspended, and may on waking send a launch that it had decided on before.
+  /// A client may launch on old news: it was suspended, or its journal was taken and lost.
   bool has_stale_plans = false;
   /// The users have not given each other their keys.
   bool has_strangers = false;

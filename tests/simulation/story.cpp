@@ -155,7 +155,8 @@ class Story {
 
     const int user = between(0, users_ - 1);
     if (referee_.has_strangers) take_all_down(user);
-    referee_.expect(carry_out(user, {.verb = Verb::up, .takes_over = can_.reuses_machines}),
+    referee_.expect(carry_out(user, {.verb = Verb::up,
+                                     .takes_over = can_.reuses_machines || needs_take_over()}),
                     "`up` failed with no fault left");
     referee_.check_converged(file_of(edition_).spec);
     if (autoscales_) {
@@ -171,8 +172,17 @@ class Story {
     take_all_down(between(0, users_ - 1));
   }
 
+  /// With no node running, nothing can show that a colleague has the key.
+  bool needs_take_over() {
+    return has_two_names_ && std::ranges::none_of(cloud_->live(), [](Machine* machine) {
+             return machine->state() == State::running;
+           });
+  }
+
   void take_all_down(int user) {
-    const Run down{.verb = Verb::down, .takes_over = referee_.has_strangers, .purges = true};
+    const Run down{.verb = Verb::down,
+                   .takes_over = referee_.has_strangers || needs_take_over(),
+                   .purges = true};
     if (!carry_out(user, down)) {
       // A launch with no answer, if it cannot be repeated, is named for five minutes.
       referee_.expect(can_.find && computers_[user].run.is_incomplete,
@@ -270,7 +280,11 @@ class Story {
   void scale(Cluster& cluster, const Run& run) {
     // It leaves the autoscaler running, and hands the journal back only at its end.
     bool has_finished = false;
-    const OnExit at_end([&] { referee_.has_one_journal &= has_finished || !autoscales_; });
+    const OnExit at_end([&] {
+      if (has_finished || !autoscales_) return;
+      referee_.has_one_journal = false;
+      referee_.has_stale_plans = true;
+    });
     ops::set_counts(cluster,
                     {.goal = {cluster.spec(), cluster.can()},
                      .owner = run.owner,

@@ -139,6 +139,18 @@ TEST_CASE_METHOD(Bench, "owner: only another's head that refuses our key stands 
   }
 }
 
+TEST_CASE_METHOD(Bench, "owner: where no head runs, another's nodes have to let us in") {
+  authority.owner = "bob";
+  nodes[0].state = GENERATE(State::stopped, State::failed, State::terminated);
+  nodes[1].state = GENERATE(State::stopped, State::running);
+  refuses_key = GENERATE(false, true);
+  if (nodes[1].state == State::running && !refuses_key) {
+    CHECK(remove(nodes[1]) == Result::accepted);
+  } else {
+    CHECK_THROWS_WITH(remove(nodes[1]), Catch::Contains("belongs to ann"));
+  }
+}
+
 TEST_CASE_METHOD(Bench, "owner: a static head is ours if the file or our records name it") {
   can.reuses_machines = true;
   nodes = {head("elsewhere"), worker("w", State::failed)};
