@@ -7,6 +7,7 @@
 //   {"id": ..., "tags": {...}, "peers": [...]}
 //
 // Each later line is JSON that is merged into the third. Lines that are not JSON are passed over.
+// A claim keeps its file when the host is renamed; claim_file.sh then finds it by its id or mark.
 //
 // claims/MACHINE.releasing-MARK is an empty file, the tombstone. It says that the release of the
 // claim has begun. unsettled/MACHINE-CLUSTER is the note that trail.hpp describes, a host a line.

@@ -37,7 +37,7 @@ Failures Survey::run(const Scripts& calls) {
   std::vector<SshCommand> commands;
   for (const auto& [id, given] : calls) {
     ScriptCall call = given;
-    call.arguments.insert(call.arguments.begin(), stable_hash(cluster_));
+    call.arguments.insert(call.arguments.begin(), {stable_hash(cluster_), id});
     commands.push_back({id, endpoint_of(id),
                         id == head_id() ? SshEndpoint{} : endpoint_of(head_id()), call.text()});
     find(id)->failure = "its answer was not awaited";  // Stands if the call is cancelled.

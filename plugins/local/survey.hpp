@@ -25,7 +25,7 @@ struct Surveyed {
 
 class Survey {
  public:
-  /// The arguments leave out the first, which is the same for every script.
+  /// The arguments leave out the first two, which every script takes.
   using Scripts = std::map<sdk::NodeId, sdk::ScriptCall>;
 
   explicit Survey(const sdk::Context& context);

@@ -16,6 +16,7 @@ from beds.user import SOURCE
 
 USERS_KEYS = "ssh-ed25519 FIRST me\nssh-ed25519 OTHER clusterhost:theirs\n"
 OLD_KEY, NEW_KEY = "ssh-ed25519 OLD clusterhost:ours", "ssh-ed25519 NEW clusterhost:ours"
+HOST = ["hash", "a"]  # The cluster and the host's id.
 PATCH = '{"tags":{"long":"' + "x" * 5000 + '"}}'  # More than the room left in a block.
 
 # Kills the script and its children just before its command number $FATAL_STEP.
@@ -113,15 +114,15 @@ class Task:
     def __init__(self, home, name):
         self.home, self.name = home, name
         self.call, self.change = {
-            "survey": (["survey", "hash", "closely"], {}),
-            "claim": (["claim", "hash", *home.lines], {"claim": home.lines}),
-            "amend": (["amend", "hash", home.mark, PATCH], {"claim": home.lines + [PATCH]}),
-            "release": (["release", "hash", home.mark, "3"], {"claim": None}),
-            "note": (["note", "hash", "a", "b"], {"note": "a\nb\n"}),
-            "unnote": (["note", "hash"], {"note": None}),
-            "authorize": (["authorize", "hash", NEW_KEY, "clusterhost:ours"],
+            "survey": (["survey", *HOST, "closely"], {}),
+            "claim": (["claim", *HOST, *home.lines], {"claim": home.lines}),
+            "amend": (["amend", *HOST, home.mark, PATCH], {"claim": home.lines + [PATCH]}),
+            "release": (["release", *HOST, home.mark, "3"], {"claim": None}),
+            "note": (["note", *HOST, "a", "b"], {"note": "a\nb\n"}),
+            "unnote": (["note", *HOST], {"note": None}),
+            "authorize": (["authorize", *HOST, NEW_KEY, "clusterhost:ours"],
                           {"keys": f"{USERS_KEYS}{NEW_KEY}\n"}),
-            "withdraw": (["authorize", "hash", "", "clusterhost:ours"], {"keys": USERS_KEYS}),
+            "withdraw": (["authorize", *HOST, "", "clusterhost:ours"], {"keys": USERS_KEYS}),
             "end_sandbox_nodes": ([name, home.mark, str(home.record.parent)], {"record": None}),
         }[name]
         self.ends_service = name in ("release", "end_sandbox_nodes")
@@ -193,11 +194,33 @@ def test_with_each_of_its_programs_killed(task, home, scratch):
 def test_only_the_claim_that_was_read_is_changed(home):
     home.fill_in()
     before = home.state()
-    for call in (["release", "hash", "1", "3"], ["release", "hash", home.mark, "4"],
-                 ["amend", "hash", "1", PATCH], ["claim", "hash", "another", "1", "{}"]):
+    for call in (["release", *HOST, "1", "3"], ["release", *HOST, home.mark, "4"],
+                 ["amend", *HOST, "1", PATCH], ["claim", *HOST, "another", "1", "{}"]):
         assert f"clusterhost claim {home.mark}\n" in home.run(*call).stdout
         assert home.state() == before and home.is_serving() and not home.tombstone.exists()
 
     home.claim.unlink()
-    assert home.run("amend", "hash", home.mark, PATCH).returncode == 0
+    assert home.run("amend", *HOST, home.mark, PATCH).returncode == 0
     assert not home.claim.exists()
+
+
+@pytest.mark.parametrize("host_id, address, machine_id, serving, is_found", [
+    ("a", "b", "", False, True),
+    ("alias", "a", "", False, True),
+    ("alias", "b", "", True, True),
+    ("alias", "b", "", False, False),
+    ("a", "127.0.0.1", "", True, True),
+    ("a", "127.0.0.1", "", False, False),
+    ("a", "a", "another", True, False),
+])
+def test_a_claim_under_another_name_is_taken_only_if_it_is_this_hosts(
+        home, host_id, address, machine_id, serving, is_found):
+    home.claim = home.claim.with_name(f"old-{home.claim.name[:-3]}{machine_id}-22")
+    home.fill_in()
+    if not serving:
+        home.service.kill()
+        home.service.wait()
+    done = home.run("release", "hash", host_id, home.mark, SSH_CONNECTION=f"c 1 {address} 22")
+    assert done.returncode == 0, done
+    assert home.claim.exists() != is_found
+    assert home.is_serving() == (serving and not is_found)

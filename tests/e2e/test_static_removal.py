@@ -279,3 +279,25 @@ def test_a_key_that_cannot_be_withdrawn_fails_down(fleet, user):
     cluster.config["provider"]["worker_ips"] = []
     cluster.down()
     assert keys(spare) == keys(head) == fleet.public_key + "\n"
+
+
+@pytest.mark.parametrize("rebooted", [False, True])
+def test_renamed_hosts_keep_their_own_claims_in_a_shared_home(fleet, make_user, rebooted):
+    head = fleet.add()
+    worker, spare = fleet.add_many(2, home=head.home)
+    cluster = serving_cluster(make_user(), [head, worker])
+    cluster.up()
+    for host in (head, worker, spare):
+        if rebooted:
+            host.reboot()
+        host.run(f"hostname {host.name}.lab.example")
+    assert cluster.ids() == [head.address, worker.address]
+    refused = static_cluster(make_user(), [worker]).up("-n", "other", status=1)
+    assert 'held by the cluster "test"' in refused.stderr
+
+    neighbour = serving_cluster(make_user(), [spare])
+    neighbour.config["cluster_name"] = "neighbour"
+    neighbour.up()
+    cluster.down()
+    assert not is_serving(head) and not is_serving(worker) and is_serving(spare)
+    assert [claim.name.split("-")[0] for claim in claims(head)] == [f"{spare.name}.lab.example"]

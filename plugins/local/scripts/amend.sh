@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# amend CLUSTER MARK PATCH
+# amend CLUSTER ID MARK PATCH
 #
 # Adds a line to the claim, if that has this mark.
 source plugins/local/scripts/claim_file.sh

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# authorize CLUSTER LINE COMMENT...
+# authorize CLUSTER ID LINE COMMENT...
 #
 # Removes the keys that have one of the comments, and adds LINE unless it is empty.
 source plugins/local/scripts/claim_file.sh

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# claim CLUSTER LINE...
+# claim CLUSTER ID LINE...
 #
 # Does nothing if the host is claimed already. A link fails if its name is taken, also on NFS, and
 # shows the file whole or not at all.

@@ -1,13 +1,37 @@
 # shellcheck shell=bash
-# Begins each script for a static host. Takes the first argument, which is a hash of the cluster's
-# name. claims.hpp describes the files.
+# Begins each script for a static host. Takes the first two arguments: a hash of the cluster's name,
+# and the host's id. claims.hpp describes the files.
 umask 077
 read -r _ _ address port <<<"$SSH_CONNECTION"
-read -r machine 2>/dev/null </etc/machine-id
-machine=${HOSTNAME//\//_}-$machine-$port # Hosts may share a home.
+read -r machine_id 2>/dev/null </etc/machine-id
+machine=${HOSTNAME//\//_}-$machine_id-$port # Hosts may share a home.
 claim=~/.clusterhost/claims/$machine
 note=~/.clusterhost/unsettled/$machine-$1
-shift
+host_id=$2
+shift 2
+
+# Finds a claim that was filed before the host was renamed. Clones share a machine id, so the claim
+# must also be for this address, or have a process here.
+find_renamed_claim() {
+  local file mark state id limits
+  local -A claim_with
+  for file in "${claim%/*}"/*-"$machine_id-$port"; do
+    { read -r _ && read -r mark && read -r state; } 2>/dev/null <"$file" || continue
+    [[ ! $mark ]] || claim_with[$mark]=$file
+    [[ $address != 127.* && $address != ::1 ]] || continue # Every host has these.
+    for id in "$host_id" "$address" "$address:$port"; do
+      [[ $id == localhost* || $id == 127.* || $state != "{\"id\":\"$id\","* ]] || claim=$file
+    done
+  done
+  [[ ! -e $claim && ${claim_with[*]} ]] || return 0
+  while read -r limits _ _ mark _; do
+    # A container's processes are seen from outside it too.
+    if [[ ${claim_with[$mark]} && ${limits%limits:*}ns/uts -ef /proc/self/ns/uts ]]; then
+      claim=${claim_with[$mark]}
+    fi
+  done < <(grep -HsE '^Max file locks +[0-9]' /proc/[0-9]*/limits)
+}
+[[ -e $claim ]] || find_renamed_claim
 
 # Answers are prefixed, since a noisy ~/.bashrc shares their stream.
 say() { printf '\nclusterhost %s %s\n' "$1" "$2"; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# note CLUSTER HOST...
+# note CLUSTER ID HOST...
 #
 # Replaces the cluster's list of unsettled hosts. An empty list is no file.
 source plugins/local/scripts/claim_file.sh

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# survey CLUSTER [closely]
+# survey CLUSTER ID [closely]
 #
 # Changes nothing. A close look adds what stands in the way of a claim, or would suffer from one.
 source plugins/local/scripts/claim_file.sh
