@@ -31,6 +31,9 @@ class Inventory {
   /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
   void forget(const NodeIds& terminated);
 
+  /// Whether the last `list` had to add nodes, which may be new or long gone.
+  bool has_unlisted() const { return !unlisted_.empty(); }
+
   struct Unanswered {
     sdk::LaunchRequest request;  ///< Without its node_config.
     bool is_recent = false;      ///< So its nodes are worth waiting for.

@@ -222,6 +222,11 @@ bool Reconciler::remove(const Plan& plan) {
     removals.push_back({state.node, action, state.launched});
   }
   if (removals.empty()) return false;
+  // A surplus that counts nodes which no listing shows may be none.
+  if (plan.chose_surplus && cluster_.inventory().has_unlisted()) {
+    pace_.poll();
+    return true;
+  }
   backend_->check_removals();
 
   for (const auto& removal : removals) observer_.find(removal.node.id)->task->cancel();

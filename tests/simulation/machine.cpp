@@ -173,6 +173,7 @@ int Machine::hold_lock(const Strings& arguments, Session& session) {
     for (const auto& file : fs::directory_iterator(journal, none)) {
       session.print("launch " + read_file(file).value() + "\n");
       fs::remove(file);
+      session.client.has_taken_journal = true;
     }
   }
   session.print("held\n");

@@ -36,6 +36,7 @@ class Machine {
     /// learns that on waking.
     std::function<bool()> is_suspended;
     std::function<void()> stop_autoscaler;
+    bool& has_taken_journal;
   };
   int run(const std::string& script, const Streams& streams, const Client& client);
 

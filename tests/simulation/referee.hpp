@@ -21,6 +21,7 @@ struct Run {
   std::string owner;
   const ClusterSpec* spec = nullptr;
   bool has_crashed = false;
+  bool has_taken_journal = false;  ///< From the head.
   bool is_incomplete = false;
   int cuts = 0;  ///< Of its connections to heads.
   std::set<std::string> tokens;

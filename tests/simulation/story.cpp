@@ -51,6 +51,7 @@ class Story {
     log::info("{} users; strangers {}; autoscaler {}; lag {} ms; {}", users_,
               referee_.has_strangers, autoscales_, cloud_->most_lag.count(), Json(can_).dump());
     begin(0, {Verb::up});
+    if (cloud_->most_lag > Cloud::usual_lag && percent(50)) think_better_of_it();
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
       disturb();
@@ -114,6 +115,14 @@ class Story {
     log::info("run {} is suspended for {} ms", computer.run.number, length.count());
     computer.wakes_at = Clock::now() + length;
     referee_.has_stale_plans = true;
+  }
+
+  /// The first launch may be in flight, and its node is slow to be listed.
+  void think_better_of_it() {
+    sleep_for(up_to(800ms));
+    crash(0);
+    sleep_for(up_to(1min));
+    carry_out(0, {Verb::down});
   }
 
   /// While one user's command sleeps, the other makes the cluster anew.
@@ -228,7 +237,15 @@ class Story {
               std::array{"up", "scale", "down", "autoscale"}[static_cast<int>(run.verb)],
               run.consents ? " -y" : "", run.takes_over ? " --take-over" : "",
               run.purges ? " --purge" : "");
-    computer.command.spawn([&computer, body = std::move(body)] {
+    computer.command.spawn([this, &computer, body = std::move(body)] {
+      // A client hands the journal back only at its end, and an autoscaler may carry on without.
+      const OnExit at_end([&] {
+        const bool owes_journal =
+            computer.run.has_taken_journal || computer.run.verb == Verb::scale;
+        if (computer.succeeded || !owes_journal || !computers_[the_head].command.running()) return;
+        referee_.has_one_journal = false;
+        referee_.has_stale_plans = true;
+      });
       try {
         body();
         computer.succeeded = true;
@@ -277,20 +294,12 @@ class Story {
     start_autoscaler(file, *cloud_->find(cluster.head().value().id));
   }
 
-  void scale(Cluster& cluster, const Run& run) {
-    // It leaves the autoscaler running, and hands the journal back only at its end.
-    bool has_finished = false;
-    const OnExit at_end([&] {
-      if (has_finished || !autoscales_) return;
-      referee_.has_one_journal = false;
-      referee_.has_stale_plans = true;
-    });
+  static void scale(Cluster& cluster, const Run& run) {
     ops::set_counts(cluster,
                     {.goal = {cluster.spec(), cluster.can()},
                      .owner = run.owner,
                      .confirm_plan = [&](const auto&...) { confirm(run); }},
                     run.counts);
-    has_finished = true;
   }
 
   void down(Cluster& cluster, const Run& run) {
@@ -403,7 +412,7 @@ class Story {
       return machine.run(
           script, streams,
           {run.number, [this] { return demand(); }, [&] { return computer.is_suspended(); },
-           [&] { stop_autoscaler(run, machine); }});
+           [&] { stop_autoscaler(run, machine); }, run.has_taken_journal});
     });
   }
 
