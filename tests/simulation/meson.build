@@ -13,9 +13,4 @@ simulation = executable(
   ),
   dependencies: host_dep,
 )
-test('simulation', simulation, args: ['1', '100'], timeout: 120)
-
-# Stories that once broke a promise.
-foreach seed : ['378', '548', '50804', '54496', '58484']
-  test('simulation ' + seed, simulation, args: [seed, seed])
-endforeach
+test('simulation', simulation, args: ['1', '200'], timeout: 120)

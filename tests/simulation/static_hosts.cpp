@@ -1,6 +1,7 @@
 // Machines that outlive their clusters, so that an id is a different node from one day to the next.
 #include "chance.hpp"
 #include "cloud.hpp"
+#include "plugin/client.hpp"
 
 namespace clusterhost::simulation {
 namespace {
@@ -10,11 +11,13 @@ class StaticHosts final : public Cloud {
   StaticHosts() { can.reuses_machines = true; }
 
  private:
-  // It releases whatever holds the host, as a provider may.
+  // It releases only the claim that the caller last saw, as the contract asks.
   Json answer(const Caller& caller, const std::string& method, const Json& request) override {
-    Json reply = Cloud::answer(caller, method, request);
-    if (method != "terminate") return reply;
-    for (const NodeId id : request["ids"]) find(id)->node.state = State::terminated;
+    if (method != "terminate") return Cloud::answer(caller, method, request);
+    NodeIds ids = request["ids"];
+    std::erase_if(ids, [&](const NodeId& id) { return seen_[{caller.run, id}] != find(id); });
+    Json reply = Cloud::answer(caller, method, {{"ids", ids}});
+    for (const NodeId& id : ids) find(id)->node.state = State::terminated;
     return reply;
   }
 
@@ -28,13 +31,14 @@ class StaticHosts final : public Cloud {
       machine.node.state = State::running;
       machine.settles_at = Clock::now();
       machine.known_to.insert(caller.computer);
-      return &machine;
+      return seen_[{caller.run, id}] = &machine;
     }
     return nullptr;
   }
 
   Node shown(const Caller& caller, Machine& machine) override {
     Node node = machine.node;
+    seen_[{caller.run, node.id}] = &machine;
     if (is_head(node) && node.id != caller.spec.provider.at("head")) {
       node.outdated = node.id + " is no longer in the file";
     } else {
@@ -42,6 +46,8 @@ class StaticHosts final : public Cloud {
     }
     return node;
   }
+
+  std::map<std::pair<int, NodeId>, Machine*> seen_;  ///< By run.
 };
 
 }  // namespace

@@ -117,9 +117,9 @@ class Story {
     referee_.has_stale_plans = true;
   }
 
-  /// The first launch may be in flight, and its node is slow to be listed.
+  /// The first launch is in flight, and its node is slow to be listed.
   void think_better_of_it() {
-    sleep_for(up_to(800ms));
+    while (computers_[0].command.running() && cloud_->live().empty()) sleep_for(20ms);
     crash(0);
     sleep_for(up_to(1min));
     carry_out(0, {Verb::down});
