@@ -51,7 +51,7 @@ class Story {
     log::info("{} users; strangers {}; autoscaler {}; lag {} ms; {}", users_,
               referee_.has_strangers, autoscales_, cloud_->most_lag.count(), Json(can_).dump());
     begin(0, {Verb::up});
-    if (cloud_->most_lag > Cloud::usual_lag && percent(50)) think_better_of_it();
+    if (cloud_->most_lag > Cloud::usual_lag && percent(60)) think_better_of_it();
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
       disturb();
@@ -121,6 +121,8 @@ class Story {
   void think_better_of_it() {
     while (computers_[0].command.running() && cloud_->live().empty()) sleep_for(20ms);
     crash(0);
+    for (int i = 0; users_ == 2 && i < 8; ++i)
+      carry_out(1, {.verb = Verb::down, .consents = false});
     sleep_for(up_to(1min));
     carry_out(0, {Verb::down});
   }
