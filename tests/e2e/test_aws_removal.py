@@ -119,6 +119,17 @@ def test_a_node_that_is_still_starting_keeps_its_disk(aws, user):
     assert f"waiting for {slow} to finish starting" in errors
 
 
+def test_down_stops_a_node_whose_start_is_not_listed_yet(aws, user):
+    file = user.write(cluster(cache_stopped_nodes=True))
+    user.run("up", "-y", file)
+    user.run("down", "-y", file)
+    [head] = states(aws)
+    aws.proxy.instances[head].state = "running"
+    assert len(aws.instances("stopped")) == 1
+    user.run("down", "-y", file)
+    assert states(aws) == {head: "stopped"}
+
+
 def test_down_after_an_interrupted_restart_keeps_the_disk(aws, user):
     file = user.write(cluster(cache_stopped_nodes=True))
     user.run("up", "-y", file)
