@@ -143,6 +143,10 @@ Result up(Cluster& cluster, const Up& request) {
   }
   const bool deployed = scale::deploy_autoscaler(cluster, reconciler, deployment);
   is_suspended = false;
+  // We looked without the lock, and the old autoscaler may have been at work until we took it.
+  if (deployed && !changed && agree(cluster, request, reconciler, reconciler.propose())) {
+    carry_out(reconciler).require();
+  }
   return {changed || deployed};
 }
 

@@ -293,6 +293,10 @@ class Story {
     reconciler.converge().require();
     if (!autoscales_ || !run.consents) return;
     reconciler.hold();
+    if (plan.actions.empty()) {
+      reconciler.approve(reconciler.propose());
+      reconciler.converge().require();
+    }
     start_autoscaler(file, *cloud_->find(cluster.head().value().id));
   }
 
