@@ -19,7 +19,8 @@ HeadHold::State HeadHold::state() const {
 
 HeadHold::State HeadHold::confirm() {
   const auto asked = Clock::now();
-  if (is_locked() && lock_->confirm()) confirmed_at_ = asked;
+  // Until it is taken, that task may fail and destroy the lock while we wait on it.
+  if (!is_taking() && is_locked() && lock_->confirm()) confirmed_at_ = asked;
   return state();
 }
 

@@ -14,3 +14,8 @@ simulation = executable(
   dependencies: host_dep,
 )
 test('simulation', simulation, args: ['1', '200'], timeout: 120)
+
+# Stories that once went wrong.
+foreach seed : ['23712', '49604']
+  test('simulation ' + seed, simulation, args: [seed, seed])
+endforeach

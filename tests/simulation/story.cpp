@@ -157,6 +157,7 @@ class Story {
 
   void calm_down() {
     cloud_->is_hostile = false;
+    for (Machine& machine : cloud_->machines) machine.slowest_step = 2s;
     waiting_ = Json::array();
     all_idle_ = false;
     edition_ = well_spelt(edition_);
