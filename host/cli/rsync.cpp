@@ -116,7 +116,9 @@ std::vector<Node> send_paths(const Invocation& call, Cluster& cluster) {
   if (transfer.mirrors) {
     on_each_node(nodes, [&](const Node& node) {
       const ScriptCall question{scripts::is_vital, {plain_remote_path(written)}};
-      if (workplace(cluster, node)->ask(question.text()).status == 0) refuse_to_mirror(written);
+      const std::string said =
+          workplace(cluster, node)->check("look at " + written.string(), question);
+      if (!said.ends_with("ordinary\n")) refuse_to_mirror(written);
     });
   }
   ops::copy_path(cluster, transfer, call.arguments[1], nodes, on_each_node);

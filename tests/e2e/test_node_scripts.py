@@ -389,6 +389,16 @@ def test_a_crontab_that_cannot_be_read_is_not_written(home, verb):
     assert home.files()["../spool/root"] == case.before["../spool/root"]
 
 
+def test_a_place_is_ordinary_only_once_the_script_has_seen_that(home):
+    home.reset({".ssh/authorized_keys": "key", "code/a": ""})
+    for place, verdict in ("./code", "ordinary\n"), ("./.ssh", ""):
+        assert home.run(Case("is_vital", [place])) == 0
+        assert home.said() == verdict
+    for commands in range(20):
+        home.run(Case("is_vital", ["./.ssh"]), commands)
+        assert "ordinary" not in home.said()
+
+
 def test_a_sweep_spares_the_cluster_that_is_being_made_anew(home):
     record = '"cluster_life":"{}","cluster_origin":"here"'.format
     new = {f"{NODE}/record": record("new"), ".clusterhost/nodes/test/worker/record": record("new")}
