@@ -33,6 +33,7 @@ void Teardown::note_problem(const std::string& problem) {
 Teardown::Remains Teardown::remove_cluster() {
   const Candidate& candidate = order_.candidates.at(candidate_);
   for (int tries = 1;; ++tries) {
+    cluster_.ssh().retry_silent();  // This may be the last chance to free a host that is back.
     const auto [outcome, are_gone] = take_down({.purge = true});
     if (are_gone || (!stop().may_hold_nodes && cluster_.nodes().empty())) {
       if (Remains remains = silent_hosts(); !remains.remark.empty()) return remains;

@@ -58,6 +58,8 @@ class SshPool {
   /// The plugins' "run_ssh" service. Scripts that `only_look` may be sent twice.
   std::vector<sdk::SshResult> run_ssh(const std::vector<sdk::SshCommand>& commands,
                                       bool only_look = false);
+  /// That service passes over a machine for a minute after a time-out. This makes it try again.
+  void retry_silent() { silent_.clear(); }
 
   std::vector<SshConnectionPtr> connections() const;
   /// The open connection to a hop, if there is one.

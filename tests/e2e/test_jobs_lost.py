@@ -164,3 +164,19 @@ def test_a_static_worker_that_is_cut_off_ends_its_rank_before_a_spare_takes_over
     assert is_free(worker) and job["cluster"] not in user.run("list").stdout
     jobs.release()
     assert jobs.await_state(later, "succeeded")["recoveries"] == 0
+
+
+def test_a_static_worker_that_is_back_when_its_job_ends_is_freed(fleet, user):
+    controller, head, worker, spare = fleet.add_many(4)
+    jobs = Jobs(user, static_cluster(user, [head, worker, spare], ssh_connect_timeout_s=3).config)
+    jobs.config.update(min_workers=1, max_workers=1)
+    jobs.settings(host=controller.address, silence_minutes=0.1)
+    id = jobs.detach(jobs.held("rank"), "-A")
+    jobs.await_mark("rank", 2)
+    ip(f"link set {worker.link} down")
+    wait_until(lambda: jobs.trace.read_text().count(" rank\n") == 4, "the recovery", 200, every=0.3)
+    ip(f"link set {worker.link} up")
+    wait_until(worker.has_carrier, "the link")
+    jobs.release()
+    assert "unreachable" not in jobs.await_state(id, "succeeded")["reason"]
+    assert is_free(worker)
