@@ -61,6 +61,26 @@ void set_abandon_note(std::string_view note) {
   abandon_note[note.copy(abandon_note, sizeof abandon_note - 1)] = '\0';
 }
 
+/// Most tasks are short, and a stack that is used again needs no system calls or page faults.
+class Stacks {
+ public:
+  context::stack_context take() {
+    if (spare_.empty()) return allocator_.allocate();
+    const context::stack_context stack = spare_.back();
+    spare_.pop_back();
+    return stack;
+  }
+
+  void give_back(context::stack_context stack) {
+    constexpr std::size_t most_spare = 128;
+    spare_.size() < most_spare ? spare_.push_back(stack) : allocator_.deallocate(stack);
+  }
+
+ private:
+  context::protected_fixedsize_stack allocator_{stack_size};
+  std::vector<context::stack_context> spare_;
+};
+
 struct Task {
   /// The C++ runtime's per-thread record of exceptions in flight (Itanium ABI). Each task needs its
   /// own, or waiting inside a handler would mix up two tasks' exceptions.
@@ -104,7 +124,7 @@ class Scheduler {
     struct KeepStack {  // The scheduler frees the stack, once it has left it.
       static void deallocate(context::stack_context&) {}
     };
-    task.stack = stacks_.allocate();
+    task.stack = stacks_.take();
     WITH_TSAN(__tsan_switch_to_fiber(task.tsan_fiber = __tsan_create_fiber(0), 0));
     task.fiber = context::fiber(
         std::allocator_arg, context::preallocated(task.stack.sp, task.stack.size, task.stack),
@@ -200,7 +220,7 @@ class Scheduler {
     if (task.fiber) return;
     WITH_ASAN(__asan_unpoison_memory_region(bottom, task.stack.size));
     WITH_TSAN(__tsan_destroy_fiber(task.tsan_fiber));
-    stacks_.deallocate(task.stack);
+    stacks_.give_back(task.stack);
     task.owner->finished_.notify();
     task.owner->tasks_.erase(task.place);
   }
@@ -232,7 +252,7 @@ class Scheduler {
   Task* current_ = &main_;
   std::deque<Task*> ready_;
   std::vector<Task*> waiting_;
-  context::protected_fixedsize_stack stacks_{stack_size};
+  Stacks stacks_;
   [[maybe_unused]] const void* main_stack_ = nullptr;
   [[maybe_unused]] std::size_t main_stack_size_ = 0;
 };
