@@ -34,24 +34,27 @@ void TagWriter::write(const NodeId& id, const sdk::Tags& tags) {
 
 void TagWriter::send_forever() {
   constexpr std::size_t few = 16;
+  std::size_t most_active = 0;  // Since progress was last shown. The last nodes are nearly done.
   for (auto shown_at = Clock::now();;) {
     changed_.wait_until([&] { return !next_->changes.empty(); });
     const auto opened = Clock::now();
     // The more nodes there are, the longer it is worth waiting for company.
     const auto is_due = [&] {
       const std::size_t waiters = next_->awaited.size();
+      most_active = std::max(most_active, active_());
       const Duration patience =
-          waiters == 0 ? progress_interval(active_()) : std::min<Duration>(5ms * active_(), 1s);
+          waiters == 0 ? progress_interval(most_active) : std::min<Duration>(5ms * active_(), 1s);
       return (waiters > 0 && waiters >= active_()) || Clock::now() - opened >= patience;
     };
     while (!is_due()) changed_.wait_for(next_->awaited.empty() ? 500ms : 5ms);
 
     const auto batch = std::exchange(next_, std::make_shared<Batch>());
-    if (active_() > few && Clock::now() - shown_at < progress_interval(active_())) {
+    if (most_active > few && Clock::now() - shown_at < progress_interval(most_active)) {
       next_->changes = std::exchange(batch->changes, {});
       for (const auto& id : batch->awaited) batch->changes.insert(next_->changes.extract(id));
     } else {
       shown_at = Clock::now();
+      most_active = 0;
     }
     send(*batch);
     batch->done = true;
