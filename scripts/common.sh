@@ -22,8 +22,10 @@ install_packages() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   say "Installing ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # Scripts that run side by side take turns, since apt would refuse the second.
+  local apt=(flock -o scripts/common.sh "${as_root[@]}")
+  "${apt[@]}" apt-get update -qq
+  "${apt[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
