@@ -125,7 +125,7 @@ int run_leased(Transport& node, const ScriptCall& call, Streams streams) {
     while (write_all(heartbeats.write.get(), "\n"));
   });
   streams.input_fd = heartbeats.read.get();
-  return node.run_script(call, std::move(streams));
+  return node.converse(call.text(), std::move(streams));
 }
 
 std::map<std::string, Strings> parse_answers(const std::string& output) {

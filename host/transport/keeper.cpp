@@ -236,9 +236,10 @@ class Keeper {
                                        request.stream("out"),
                                        [&](TerminalSize) { return size_in(request.next().body); }});
     }
-    return transport.run(script,
-                         {std::move(given["input"]), request.input.get(), given.contains("hold"),
-                          request.stream("out"), request.stream("err")});
+    const Streams streams{std::move(given["input"]), request.input.get(), given.contains("hold"),
+                          request.stream("out"), request.stream("err")};
+    return verb == "converse" ? transport.converse(script, streams)
+                              : transport.run(script, streams);
   }
 
   fs::path socket_;

@@ -51,6 +51,10 @@ class KeptTransport final : public SshSessions {
     return output;
   }
 
+  int converse(const std::string& script, Streams streams) override {
+    return request("converse", {{"script", script}, {"input", streams.input}}, streams);
+  }
+
   int run_on(const std::string& script, const Terminal& terminal) override {
     const auto text = [](TerminalSize size) {
       return pack({std::to_string(size.columns), std::to_string(size.rows)});

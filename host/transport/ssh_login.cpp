@@ -48,6 +48,12 @@ class LoginsTransport final : public SshSessions {
     return shell_.capture(script);
   }
 
+  int converse(const std::string& script, Streams streams) override {
+    if (!shell_.is_idle()) return Transport::converse(script, std::move(streams));
+    const OnExit at_end([this] { freed_.notify(); });
+    return shell_.converse(script, streams);
+  }
+
   int run(const std::string& script, const Streams& streams) override {
     if (is_multiplexed()) return multiplexer_.run(script, streams);
     if (script != run_input) return run_anew(script, streams);

@@ -54,6 +54,9 @@ class PreludeTransport final : public WrappedTransport {
                          [prelude](const auto& script, bool) { return prelude + "\n" + script; }) {}
 
   Output ask(const std::string& script) override { return inner_->ask(wrap_(script, false)); }
+  int converse(const std::string& script, Streams streams) override {
+    return inner_->converse(wrap_(script, false), std::move(streams));
+  }
   int run_script(const ScriptCall& call, Streams streams) override {
     streams.input.insert(0, sized(wrap_(call.text(), false)));
     return inner_->run(run_input, streams);
@@ -85,6 +88,11 @@ Output Transport::capture(const std::string& script, std::string input) {
 }
 
 Output Transport::ask(const std::string& script) { return capture(run_input, sized(script)); }
+
+int Transport::converse(const std::string& script, Streams streams) {
+  streams.input.insert(0, sized(script));
+  return run(run_input, streams);
+}
 
 int Transport::run_script(const ScriptCall& call, Streams streams) {
   streams.input.insert(0, sized(call.text()));

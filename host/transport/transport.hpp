@@ -59,6 +59,9 @@ class Transport {
   /// Runs a script of our own by the quickest way. It gets no input, must leave nothing behind
   /// that holds its output, and is neither limited in size nor shown in process lists.
   virtual Output ask(const std::string& script);
+  /// Like `ask`, for a script that has input or takes long. It may run in a subshell, so it must
+  /// not use $$, wait for the end of its input, or leave anything behind that reads it.
+  virtual int converse(const std::string& script, Streams streams);
 
   /// `run` for a script from a file, which is not shown in process lists.
   virtual int run_script(const ScriptCall& call, Streams streams);

@@ -14,6 +14,6 @@ require_token() {
 cd ~/"$1" || exit
 require_token "$2" "$3"
 replace_file "$4" printf %s "$5" || exit
-trap 'kill "$(jobs -p)"; wait; exit 143' TERM HUP
+trap 'kill $(jobs -p) 2>/dev/null; wait; exit 143' TERM HUP
 "${@:6}" 8<&- &
 wait $! && require_token "$2" "$3"

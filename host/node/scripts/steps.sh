@@ -4,10 +4,10 @@
 # Under the node's own lock, saves RECORD and runs each SCRIPT, adding its ENTRY to the record. Only
 # this script writes to its standard output, so no command can forge a report.
 source sdk/shell/replace_file.sh
-run=$$-$RANDOM$RANDOM pulse=~/$1/pulse
+run=$BASHPID-$RANDOM$RANDOM pulse=~/$1/pulse
 source host/node/scripts/lease.sh
 source host/node/scripts/turns.sh
-trap 'end_turn; kill "$watcher" 2>/dev/null' EXIT
+trap 'end_turn; end_lease' EXIT
 node=$1 dir=~/$1 verbose=$2 vacating=$3 end_in_container=$4 record=$5
 shift 5
 report() { printf '\nclusterhost-%s\n' "$*"; }
@@ -67,7 +67,8 @@ if [[ -d $dir ]]; then
   exec 9>>"$dir/steps.lock" || quit
   until end_earlier_step; flock -n 9; do sleep 0.1; done
 fi
-trap 'trap "" TERM HUP INT PIPE; end_step "$(jobs -p)"; exit 143' TERM HUP INT PIPE
+# Between steps the latest job is the lease's watcher, which leads no group.
+trap 'trap "" TERM HUP INT PIPE; end_step "$(jobs -p %+ 2>/dev/null)"; exit 143' TERM HUP INT PIPE
 set -m
 
 # A full disk must not keep a node from being vacated. Without a record, it is set up anew.

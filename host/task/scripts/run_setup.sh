@@ -4,7 +4,7 @@
 # Its output goes to standard output as it comes, and this script's reports to standard error. It
 # passes through a file, so that a daemon of the setup's holds no connection open.
 source sdk/shell/replace_file.sh
-run=$$-$RANDOM$RANDOM pulse=~/$1/pulse
+run=$BASHPID-$RANDOM$RANDOM pulse=~/$1/pulse
 source host/node/scripts/lease.sh
 source host/node/scripts/turns.sh
 dir=~/$1 group=''
@@ -15,7 +15,7 @@ end_setup() {
   for _ in {1..40}; do kill -0 -- "-$group" || return; sleep 0.1; done
   kill -KILL -- "-$group"
 } 2>/dev/null
-trap 'trap "" TERM HUP INT PIPE; [[ ! $group ]] || end_setup; end_turn; kill "$watcher" 2>/dev/null' EXIT
+trap 'trap "" TERM HUP INT PIPE; [[ ! $group ]] || end_setup; end_turn; end_lease' EXIT
 trap 'exit 143' TERM HUP INT PIPE
 
 (umask 077 && mkdir -p "$dir") || quit
