@@ -51,7 +51,7 @@ def test_a_worker_of_a_large_cluster_is_set_up_in_one_session(user, fleet):
         start_up.write("[[ $- == *i* ]] || echo session >>~/sessions\n")
     user.write("print()", "code/train.py")
     cluster = static_cluster(user, hosts, ssh_transport="libssh2")
-    cluster.config.update(file_mounts={"~/code": "./code"}, setup_commands=["cp code/train.py seen"])
+    cluster.config.update(file_mounts={"~/code": "./code"}, setup_commands=["cp code/*.py seen"])
     cluster.up()
     assert (hosts[-1].home / "seen").read_text() == "print()"
     # A tag that shows its progress may come while its commands run, and takes a second.
