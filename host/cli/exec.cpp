@@ -106,6 +106,7 @@ class Visit {
 
   /// Nothing is masked, which would take the terminal from the shell.
   int open_shell(const std::string& command) {
+    confirm_nodes();
     const Node& node = nodes_.front();
     Environment environment = detaches() ? bare_environment(node) : environment_of(node);
     environment.masks_output = false;
@@ -114,9 +115,7 @@ class Visit {
 
   int run(const std::string& command) {
     if (cluster_->can().shares_computer) guard_command(command);
-    // A copy may have taken long, or we may have been suspended.
-    if (Clock::now() - cluster_->listed_at() > 1s)
-      require_still_held(*cluster_, nodes_, scope_of(call_));
+    confirm_nodes();
     int status = 0;
     try {
       status =
@@ -133,6 +132,12 @@ class Visit {
   }
 
  private:
+  /// Since they were listed, a copy may have taken long, or we may have been suspended.
+  void confirm_nodes() {
+    if (Clock::now() - cluster_->listed_at() > 1s)
+      require_still_held(*cluster_, nodes_, scope_of(call_));
+  }
+
   void require_fresh(const std::map<NodeId, std::string>& stale) const {
     for (const auto& [id, why] : stale) {
       const Node* node = cluster_->find(id);

@@ -242,6 +242,7 @@ void Recorder::note_listing(Scope scope) {
   if (named_ && !is_this(*named_)) throw elsewhere(*named_);
   const auto old = record();
   if (!marks_.empty()) return note_nodes(old);
+  new_owner_.clear();
   const bool is_whole = scope == Scope::all || !cluster_.can().reuses_machines;
   if (!old || !is_whole || !cluster_.nodes().empty() || may_yet_appear(*old)) return;
   // A job waits without nodes for as long as its controller lives.
