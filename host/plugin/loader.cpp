@@ -51,8 +51,9 @@ void send_wrapped(const std::string& start, const std::string& text) {
   try {
     protocol::Splitter splitter;
     splitter.feed(text);
-    const bool is_whole = splitter.next() && !splitter.has_more();
-    write_all(protocol::replies_fd, start + (is_whole ? text : "null") + "}\n");
+    auto object = splitter.next();
+    if (!object || splitter.has_more()) object = "null";
+    write_all(protocol::replies_fd, object->insert(0, start).append("}\n"));
   } catch (const Error& error) {
     send_fault(error.what());
   }

@@ -59,6 +59,14 @@ std::string fault_hint(const Manifest& plugin) {
   return author_hint(plugin);
 }
 
+/// The loader counts on the order of these fields, and on there being no spaces.
+std::string call_message(const std::string& method, const Json& request) {
+  std::string text = sdk::to_text(request);  // It may be large, so it is wrapped in place.
+  text.insert(0, fmt::format(R"({{"method":"{}","request":)", method));
+  text += '}';
+  return text;
+}
+
 }  // namespace
 
 PluginFault::PluginFault(const Manifest& plugin, const std::string& method,
@@ -93,8 +101,7 @@ Json PluginProcess::exchange(const std::string& method, const Json& request) {
   sdk::Failure failure;
   try {
     if (!running_) running_ = std::make_unique<PluginProgram>(manifest_);
-    // The loader counts on the order of these fields, and on there being no spaces.
-    send(fmt::format(R"({{"method":"{}","request":{}}})", method, sdk::to_text(request)));
+    send(call_message(method, request));
     Json reply = await_reply();
     if (observer) observer(method, request, reply);
     translator_.complete(method, reply);
@@ -126,9 +133,9 @@ Json PluginProcess::exchange(const std::string& method, const Json& request) {
   throw ProviderError(fmt::format("{}: {}", cluster_.type, failure.message), failure);
 }
 
-void PluginProcess::send(const std::string& message) {
+void PluginProcess::send(std::string message) {
   const Deadline deadline(call_timeout(), "it timed out, and does not read from descriptor 3");
-  running_->send(message);
+  running_->send(std::move(message));
 }
 
 Json PluginProcess::await_reply() {

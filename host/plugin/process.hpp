@@ -52,7 +52,7 @@ class PluginProcess {
 
  private:
   Json exchange(const std::string& method, const Json& request);
-  void send(const std::string& message);
+  void send(std::string message);
   Json await_reply();
   Json serve(const std::string& service, const Json& request);
   void abandon_call();

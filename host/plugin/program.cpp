@@ -70,7 +70,7 @@ PluginProgram::~PluginProgram() {
   child_->exits_within(500ms);
 }
 
-void PluginProgram::send(const std::string& message) {
+void PluginProgram::send(std::string message) {
   // Messages have no ids, so a late second reply could pass for the answer to this one. We send one
   // byte first. Once the program has read that, whatever it wrote before is there for us to see.
   // A pipe of the least size shows that moment: it has room only when it is empty.
@@ -83,7 +83,8 @@ void PluginProgram::send(const std::string& message) {
   }
   expect_silence();
   fcntl(pipe, F_SETPIPE_SZ, usual_pipe_bytes);
-  write(message.substr(1) + "\n");
+  message += '\n';
+  write(std::string_view(message).substr(1));
 }
 
 void PluginProgram::write(std::string_view data) {

@@ -28,7 +28,7 @@ class PluginProgram {
   ~PluginProgram();
 
   /// Throws if the program has said anything since its last message.
-  void send(const std::string& message);
+  void send(std::string message);
   protocol::Message receive();
   /// Whether a message was begun and not finished.
   bool is_midway() const { return messages_.has_more(); }

@@ -35,8 +35,10 @@ std::optional<std::string> Splitter::next() {
     } else if (c == '{' || c == '[') {
       if (++depth_ > most_depth) throw malformed("it is nested too deeply");
     } else if ((c == '}' || c == ']') && --depth_ == 0) {
-      std::string object = buffer_.substr(0, scanned_);
-      buffer_.erase(0, std::exchange(scanned_, 0));
+      // The object takes the buffer with it, which may have grown to megabytes.
+      std::string object = std::move(buffer_);
+      buffer_ = object.substr(scanned_);
+      object.resize(std::exchange(scanned_, 0));
       return object;
     }
   }
