@@ -22,31 +22,38 @@ bool AccessCache::is_known(const Node& node) const {
 
 NodeAccess AccessCache::of(const Node& node, const std::vector<Node>& listed) {
   const Semaphore::Slot turn(asking_);
-  if (!is_known(node)) {
-    std::vector<Node> batch{node};
-    std::ranges::copy_if(listed, std::back_inserter(batch), [&](const Node& other) {
-      return other.state == State::running && other.id != node.id && !is_known(other);
-    });
-    // An answer that takes longer may have lain unread while we were suspended.
-    const auto latest = Clock::now() + 3s;
-    auto answers = provider_.connect(batch);
-    for (const auto& asked : batch) {
-      remember(asked, std::move(answers[asked.id]));
-      known_.at(key(asked)).given_at = std::min(Clock::now(), latest);
-    }
-  }
+  if (!is_known(node)) ask(node, listed);
   return known_.at(key(node));
 }
 
+void AccessCache::ask(const Node& node, const std::vector<Node>& listed) {
+  std::vector<Node> batch(1, node);
+  std::ranges::copy_if(listed, std::back_inserter(batch), [&](const Node& other) {
+    return other.state == State::running && other.id != node.id && !is_known(other);
+  });
+  std::map<NodeId, std::string> keys;
+  for (const Node& asked : batch) keys[asked.id] = key(asked);
+  // An answer that takes longer may have lain unread while we were suspended.
+  const auto latest = Clock::now() + 3s;
+  auto answers = provider_.connect(std::move(batch));
+  for (const auto& [id, key] : keys) {
+    store(key, std::move(answers[id])).given_at = std::min(Clock::now(), latest);
+  }
+}
+
 void AccessCache::remember(const Node& node, sdk::Access access) {
-  NodeAccess& entrance = known_[key(node)];
+  store(key(node), std::move(access)).given_at = Clock::now();
+}
+
+NodeAccess& AccessCache::store(const std::string& key, sdk::Access access) {
+  NodeAccess& entrance = known_[key];
   if (access.argv.empty()) {
     entrance.prefix.reset();
   } else if (!entrance.prefix) {
     entrance.prefix = std::make_shared<PrefixState>();
   }
   entrance.access = std::move(access);
-  entrance.given_at = Clock::now();
+  return entrance;
 }
 
 }  // namespace clusterhost

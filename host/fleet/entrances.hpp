@@ -28,6 +28,8 @@ class AccessCache {
 
  private:
   bool is_known(const Node& node) const;
+  void ask(const Node& node, const std::vector<Node>& listed);
+  NodeAccess& store(const std::string& key, sdk::Access access);
 
   ProviderClient& provider_;
   Semaphore asking_;

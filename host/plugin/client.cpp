@@ -338,9 +338,10 @@ std::map<sdk::NodeId, std::string> ProviderClient::addresses(const NodeIds& ids,
                                                  "addresses");
 }
 
-std::map<sdk::NodeId, sdk::Access> ProviderClient::connect(const std::vector<sdk::Node>& nodes) {
+std::map<sdk::NodeId, sdk::Access> ProviderClient::connect(std::vector<sdk::Node> nodes) {
   if (!can().connect || nodes.empty()) return {};
-  return ask<std::map<sdk::NodeId, sdk::Access>>("connect", {{"nodes", nodes}}, "access");
+  const Json request{{"nodes", std::exchange(nodes, {})}};  // They may be the whole cluster.
+  return ask<std::map<sdk::NodeId, sdk::Access>>("connect", request, "access");
 }
 
 void ProviderClient::authorize(const std::string& public_key) {

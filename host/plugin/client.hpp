@@ -84,7 +84,7 @@ class ProviderClient {
   sdk::Found find(const NodeIds& ids);
   sdk::Discovered discover();
   std::map<sdk::NodeId, std::string> addresses(const NodeIds& ids, sdk::AddressKind kind);
-  std::map<sdk::NodeId, sdk::Access> connect(const std::vector<sdk::Node>& nodes);
+  std::map<sdk::NodeId, sdk::Access> connect(std::vector<sdk::Node> nodes);
   void authorize(const std::string& public_key);
   std::map<std::string, sdk::MachineType> machine_types(const sdk::NodeConfigs& node_configs);
   sdk::Configuration configure(const sdk::ConfigureRequest& request);
