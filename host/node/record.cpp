@@ -53,8 +53,8 @@ std::string NodeRecord::to_line() const {
   return sdk::to_text(json);
 }
 
-std::optional<NodeRecord> NodeRecord::parse(const Strings& lines) {
-  std::optional<NodeRecord> record;
+Boxed<NodeRecord> NodeRecord::parse(const Strings& lines) {
+  Boxed<NodeRecord> record;
   int version = record_version;
   try {
     if (lines.empty()) return std::nullopt;

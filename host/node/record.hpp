@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fleet/node.hpp"
+#include "support/boxed.hpp"
 #include "sync/mounts.hpp"
 
 namespace clusterhost {
@@ -40,7 +41,7 @@ struct NodeRecord {
 
   std::string to_line() const;
   /// Nothing if the text is damaged. Throws if a later release wrote it.
-  static std::optional<NodeRecord> parse(const Strings& lines);
+  static Boxed<NodeRecord> parse(const Strings& lines);
 };
 
 /// NodeRecord::run while the node still runs what Ray's launcher started.
@@ -57,7 +58,7 @@ struct Health {
 /// What one look at a running node shows.
 struct Probe {
   std::string error;  ///< Why the probe failed. If it is set, the other members mean nothing.
-  std::optional<NodeRecord> record;
+  Boxed<NodeRecord> record;
   std::string boot;
   std::set<std::string> missing_mounts;
   bool container_runs = false;

@@ -15,7 +15,7 @@ std::optional<Container> running_container(Transport& host, const NodeRecord& re
   return container;
 }
 
-void clear(Cluster& cluster, const Node& node, std::optional<NodeRecord> record) {
+void clear(Cluster& cluster, const Node& node, Boxed<NodeRecord> record) {
   const auto started = described_container(record ? record->container : Json());
   ScriptCall call{scripts::clear_node, {cluster.relative_node_dir(node), cluster.spec().name}};
   for (const auto& container : {started, recipe_of(cluster.spec(), node).container}) {

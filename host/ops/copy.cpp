@@ -77,7 +77,7 @@ class MountCopy {
       head_done_.notify();
     });
     // A node without a record gets none: that would pass it off as set up by us.
-    std::optional<NodeRecord> record;
+    Boxed<NodeRecord> record;
     if (!cluster_.can().self_setup) record = probe_node(cluster_, node, Look::record_only).record;
     Digests changes;
     Digests copies = record ? record->mounts : Digests();

@@ -74,7 +74,7 @@ struct Goal {
 
 struct ObservedNode {
   Node node;
-  std::optional<Probe> probe;
+  Boxed<Probe> probe;
   /// This run has updated it, so --force-setup and --restart-only do not apply again.
   bool updated = false;
   double idle_seconds = 0;

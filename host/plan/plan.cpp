@@ -247,8 +247,8 @@ class Planner {
       reason = observed.probe->error;
       if (is_head(node)) plan_.head_state = {};
     } else if (is_head(node) && goal_.workers_only) {
-      plan_.head_state =
-          head_state(goal_, observed, {.record = observed.probe->record.value_or(NodeRecord{})});
+      const auto& record = observed.probe->record;
+      plan_.head_state = head_state(goal_, observed, {.record = record ? *record : NodeRecord{}});
     } else {
       const Work work = plan_work(goal_, observed, plan_.head_state);
       if (is_head(node)) plan_.head_state = head_state(goal_, observed, work);

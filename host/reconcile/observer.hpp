@@ -20,7 +20,7 @@ struct NodeState {
   };
 
   Node node;
-  std::optional<Probe> probe;
+  Boxed<Probe> probe;
   Phase phase = Phase::observed;
   Clock::time_point since = Clock::now();  ///< When it began to boot, or was last asked to go.
   bool launched = false;                   ///< By this run, which may take it back.

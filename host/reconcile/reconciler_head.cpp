@@ -210,7 +210,8 @@ void Reconciler::withdraw(const std::string& reason) {
 std::optional<Probe> Reconciler::head_probe() const {
   const auto head = cluster_.head();
   const auto state = head ? nodes().find(instance_of(*head)) : nodes().end();
-  return state == nodes().end() ? std::nullopt : state->second.probe;
+  if (state == nodes().end() || !state->second.probe) return std::nullopt;
+  return *state->second.probe;
 }
 
 }  // namespace clusterhost

@@ -30,7 +30,7 @@ void NodeEvents::take_in(const NodeStates& nodes, const std::map<std::string, in
     if (is_head(node)) tell_expiry(node);
     if (now.is_in_service && !last.is_in_service) arrived.push_back(node);
     if (now.is_in_service && now.is_failing && !last.is_failing) {
-      log::warning("{} is failing: {}", label_of(node), state.probe.value().health.reason);
+      log::warning("{} is failing: {}", label_of(node), state.probe->health.reason);
     }
   }
   std::vector<Node> vanished;
