@@ -95,7 +95,8 @@ PlanPrices::PlanPrices(Cluster& cluster, const std::vector<Action>& actions)
   }
   for (const Node& node : cluster.nodes()) {
     const bool stays = is_billed(cluster.can(), node) || is_queued(cluster.can(), node);
-    if (will_run.emplace(node.id, stays).first->second) after_ += prices_.when_running(node);
+    const auto change = will_run.find(node.id);
+    if (change == will_run.end() ? stays : change->second) after_ += prices_.when_running(node);
   }
 }
 

@@ -190,13 +190,14 @@ void Cluster::load_managed_types() {
 
 bool Cluster::has_stale_types() { return Json(provider_.node_types()) != managed_types_; }
 
-std::vector<Node> Cluster::list(Scope scope) {
+const std::vector<Node>& Cluster::list(Scope scope) {
   const auto begun = Clock::now();
   nodes_ = inventory_.list(scope);
   listed_at_ = begun;
   places_.clear();
   for (auto& node : nodes_) {
     places_.emplace(node.id, &node - nodes_.data());
+    if (addresses_.empty()) continue;
     for (const auto kind : {AddressKind::internal, AddressKind::external}) {
       const auto known = addresses_.find({instance_of(node), kind});
       if (known == addresses_.end()) continue;

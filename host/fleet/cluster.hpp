@@ -66,8 +66,8 @@ class Cluster {
   /// Null unless the cluster is one for the user's list. See Recorder::attach.
   std::shared_ptr<Recorder> recorder;
 
-  /// Lists the nodes. `nodes` and `head` answer from the last listing.
-  std::vector<Node> list(Scope scope = Scope::all);
+  /// Lists the nodes, and returns `nodes`. That and `head` answer from the last listing.
+  const std::vector<Node>& list(Scope scope = Scope::all);
   /// A quick `list` for commands that need only the head. It tries the head that this computer last
   /// used, and asks the provider only if that is no longer the same machine.
   void find_head();

@@ -99,15 +99,17 @@ std::vector<Node> Inventory::list(Scope scope) {
   add_missing(by_id);
 
   std::vector<Node> nodes;
+  nodes.reserve(by_id.size());
   ends_.clear();
   for (auto& [id, node] : by_id) {
     if (node.state == State::terminated) {
       ends_[id] = node.reason;
-    } else if (is_head(node) || is_worker(node)) {
+    } else if (is_head(node)) {
+      nodes.insert(std::ranges::find_if_not(nodes, is_head), std::move(node));
+    } else if (is_worker(node)) {
       nodes.push_back(std::move(node));
     }
   }
-  std::stable_partition(nodes.begin(), nodes.end(), is_head);
   return nodes;
 }
 

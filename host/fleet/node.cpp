@@ -14,7 +14,9 @@ constexpr const char* hash_prefix = "v1-";
 
 const std::string& tag_of(const Node& node, const char* key) {
   static const std::string none;
-  const auto found = node.tags.find(key);
+  // The map's own search would first copy the key, which takes longer than trying a few tags.
+  const auto found =
+      std::ranges::find(node.tags, std::string_view(key), &sdk::Tags::value_type::first);
   return found == node.tags.end() ? none : found->second;
 }
 

@@ -94,9 +94,11 @@ std::string why_not_ours(Cluster& cluster, const std::string& owner) {
         "share it, give its file",
         cluster.spec().name, cluster.recorder->new_owner());
   }
-  for (const Node& head : std::vector(cluster.nodes())) {
+  std::vector<Node> heads;  // Another task may list during a login.
+  std::ranges::copy_if(cluster.nodes(), std::back_inserter(heads), is_head);
+  for (const Node& head : heads) {
     const bool is_silent = head.state == State::unreachable && cluster.can().reuses_machines;
-    if (!is_head(head) || (head.state != State::running && !is_silent)) continue;
+    if (head.state != State::running && !is_silent) continue;
     // A static host keeps its tags to itself unless it lets us in. Its workers have its owner.
     std::string theirs = tag_of(head, tag::owner);
     for (const Node& node : cluster.nodes()) {

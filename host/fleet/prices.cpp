@@ -103,10 +103,23 @@ void prefetch_prices(Cluster& cluster, const std::vector<Node>& nodes, const Str
 Prices::Prices(Cluster& cluster, const std::vector<Node>& nodes, const Strings& types,
                Duration patience)
     : can_(cluster.can()) {
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another task may list meanwhile.
-  const std::vector<Node> listed = nodes;
   const ClusterSpec& spec = cluster.spec();
-  const PriceQuery query = query_for(spec, listed, types);
+  // Another task may list while we wait for prices, so `nodes` is read first.
+  struct Item {
+    NodeId id;
+    sdk::Product product;
+    std::optional<double> written;
+    bool is_billed;
+  };
+  std::vector<Item> items;
+  items.reserve(nodes.size());
+  for (const Node& node : nodes) {
+    items.push_back({node.id,
+                     {node.machine_type, node.billing},
+                     written_price(spec, node),
+                     is_billed(can_, node)});
+  }
+  const PriceQuery query = query_for(spec, nodes, types);
   std::optional<PriceCache> cache;
   if (can_.prices) {
     cache = look_up_prices(cluster.provider(), query, patience);
@@ -119,16 +132,16 @@ Prices::Prices(Cluster& cluster, const std::vector<Node>& nodes, const Strings& 
   } else {
     quotes_ = written_quotes(cluster, query, patience);
   }
-  for (const Node& node : listed) {
-    const auto written = written_price(spec, node);
-    nodes_[node.id] =
-        written ? Cost{written} : list_price(cache, {node.machine_type, node.billing});
-    total_ += of(node);
+  for (const Item& item : items) {
+    const Cost& cost = nodes_[item.id] =
+        item.written ? Cost{item.written} : list_price(cache, item.product);
+    total_ += item.is_billed ? cost : Cost{};
   }
 }
 
 Cost Prices::when_running(const Node& node) const {
-  return nodes_.contains(node.id) ? nodes_.at(node.id) : unknown();
+  const auto found = nodes_.find(node.id);
+  return found == nodes_.end() ? unknown() : found->second;
 }
 
 Cost Prices::of(const Node& node) const {

@@ -20,6 +20,7 @@ struct Unit {
   std::string flaw;  ///< Why it cannot stay as it is.
   bool broken = false;
   bool queued = false;
+  bool ready = false;  ///< All of its hosts are.
 
   const Node& first() const { return hosts.front()->node; }
   template <class Test>
@@ -32,8 +33,7 @@ struct Unit {
     double idle = hosts.front()->idle_seconds;
     for (const auto* host : hosts) idle = std::min(idle, host->idle_seconds);
     const std::int64_t start = first().starts_at > 0 ? first().starts_at : INT64_MAX;
-    return std::tuple(flaw.empty(), queued ? -start : 0,
-                      !any([](const Node& node) { return !is_ready(node); }),
+    return std::tuple(flaw.empty(), queued ? -start : 0, ready,
                       is_off(first()) ? resume_rank(first()) : INT64_MAX, -idle);
   }
 };
@@ -122,6 +122,7 @@ class Planner {
 
   void inspect(Unit& unit, const NodeType& type) const {
     unit.queued = unit.any([&](const Node& node) { return is_queued(goal_.can, node); });
+    unit.ready = !unit.any([](const Node& node) { return !is_ready(node); });
     for (const auto* host : unit.hosts) {
       const Node& node = host->node;
       if (node.state == State::failed || (is_off(node) && !goal_.can.stop)) {
@@ -275,11 +276,13 @@ class Planner {
       }
     }
 
-    std::map<std::pair<std::string, NodeId>, Unit> units;
+    std::map<std::pair<std::string_view, std::string_view>, Unit>
+        units;  // By group, or else by id.
     for (const auto& worker : observed_) {
       const Node& node = worker.node;
       if (!is_worker(node) || node.state == State::terminating) continue;
-      units[{node.group, node.group.empty() ? node.id : ""}].hosts.push_back(&worker);
+      units[{node.group, node.group.empty() ? node.id : std::string_view()}].hosts.push_back(
+          &worker);
     }
     for (auto& [key, unit] : units) sort_unit(std::move(unit));
     for (auto& [type, pool] : pools_) {

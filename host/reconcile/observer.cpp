@@ -39,7 +39,7 @@ void Observer::list() {
       --expected_[type_of(node)];
       state.launched = true;
     }
-    correct(state, node);
+    correct(state, std::move(node));
   }
   for (const auto& instance : expected) {
     const auto gone = states_.extract(instance);
@@ -50,8 +50,8 @@ void Observer::list() {
   }
 }
 
-void Observer::correct(NodeState& state, const Node& listed) const {
-  Node& node = state.node = listed;
+void Observer::correct(NodeState& state, Node listed) const {
+  Node& node = state.node = std::move(listed);
   // Its boot begins when it leaves the queue.
   const bool waits = is_queued(goal_.can, node);
   if ((waits || state.queued_since) && state.phase != Phase::leaving) state.since = Clock::now();
@@ -130,6 +130,7 @@ void Observer::probe() {
 
 std::vector<ObservedNode> Observer::observed() {
   std::vector<ObservedNode> nodes;
+  nodes.reserve(listed_.size());
   for (const auto& [id, instance] : listed_) {
     const NodeState& state = states_.at(instance);
     nodes.push_back({.node = state.node,

@@ -80,7 +80,7 @@ class Observer {
   const NodeStates& all() const { return states_; }
 
  private:
-  void correct(NodeState& state, const Node& listed) const;
+  void correct(NodeState& state, Node listed) const;
   void await_whole_groups();
   void probe();
   std::vector<ObservedNode> observed();
