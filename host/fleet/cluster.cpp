@@ -314,9 +314,9 @@ bool Cluster::is_here(const Node& node) {
 }
 
 Route Cluster::reach(const Node& node) {
-  const NodeAccess given = entrance(node);
+  NodeAccess given = entrance(node);
   if (options_.transport) return {options_.transport(node)};
-  sdk::Access way = given.access;
+  sdk::Access& way = given.access;
   Route route;
   if (is_here(node)) {
     route.host = argv_transport({"env"});
@@ -327,52 +327,58 @@ Route Cluster::reach(const Node& node) {
     route.prefix->keeps_shells = can().shares_hosts && (!route.hop || is_head(node));
     route.host = prefix_transport(way, route.hop, route.prefix);
   } else {
-    SshPool::Gateway gateway;
-    if (const auto leader = head();
-        leader && !is_head(node) && leader->state == State::running && !spec_.on_head) {
-      gateway.connect = [this, leader] { return reach(*leader).host; };
-    }
-    if (way.ssh.host.empty()) {
-      const auto address = [&](AddressKind kind) {
-        if (Node copy = node; !address_of(copy, kind).empty()) return address_of(copy, kind);
-        add_addresses(kind);
-        const auto listed = std::find_if(nodes_.begin(), nodes_.end(), [&](const Node& other) {
-          return instance_of(other) == instance_of(node);
-        });
-        return listed == nodes_.end() ? std::string() : address_of(*listed, kind);
-      };
-      way.ssh.host = address(address_kind(node));
-      gateway.host = node.internal_ip;
-      if (way.ssh.host.empty()) {
-        way.ssh.host = address(AddressKind::internal);
-        gateway.only = true;
-      }
-      if (way.ssh.host.empty()) {
-        throw ConnectionError(ConnectionError::Cause::no_route, node.id + " has no address yet",
-                              "wait until `clusterhost status` shows one");
-      }
-    }
-    const HostIdentity identity = identity_of(node);
-    const AddressKind kind = address_kind(node);
-    try {
-      route.ssh = ssh_.connect(way.ssh, identity, gateway);
-    } catch (const ConnectionError&) {
-      if (options_.tries_both_kinds && is_head(node) && can().external_addresses) {
-        options_.address_kind =
-            kind == AddressKind::internal ? AddressKind::external : AddressKind::internal;
-      }
-      throw;
-    }
-    if (is_head(node)) options_.tries_both_kinds = false;
-    if (is_head(node) && !can().reuses_machines && !spec_.on_head &&
-        std::exchange(saved_connection_, route.ssh).lock() != route.ssh) {
-      known_head_.save({node, way}, viewpoint());
-    }
+    route.ssh = log_in(node, way);
     route.host = route.ssh->transport;
   }
   route.host = with_prelude(route.host, way.prelude);
   route.prelude = way.prelude;
   return route;
+}
+
+SshConnectionPtr Cluster::log_in(const Node& node, sdk::Access& way) {
+  SshPool::Gateway gateway;
+  if (const auto leader = head();
+      leader && !is_head(node) && leader->state == State::running && !spec_.on_head) {
+    gateway.connect = [this, leader] { return reach(*leader).host; };
+  }
+  if (way.ssh.host.empty()) {
+    const auto address = [&](AddressKind kind) {
+      if (Node copy = node; !address_of(copy, kind).empty()) return address_of(copy, kind);
+      add_addresses(kind);
+      const auto listed = std::find_if(nodes_.begin(), nodes_.end(), [&](const Node& other) {
+        return instance_of(other) == instance_of(node);
+      });
+      return listed == nodes_.end() ? std::string() : address_of(*listed, kind);
+    };
+    way.ssh.host = address(address_kind(node));
+    gateway.host = node.internal_ip;
+    if (way.ssh.host.empty()) {
+      way.ssh.host = address(AddressKind::internal);
+      gateway.only = true;
+    }
+    if (way.ssh.host.empty()) {
+      throw ConnectionError(ConnectionError::Cause::no_route, node.id + " has no address yet",
+                            "wait until `clusterhost status` shows one");
+    }
+  }
+  const HostIdentity identity = identity_of(node);
+  const AddressKind kind = address_kind(node);
+  SshConnectionPtr connection;
+  try {
+    connection = ssh_.connect(way.ssh, identity, gateway);
+  } catch (const ConnectionError&) {
+    if (options_.tries_both_kinds && is_head(node) && can().external_addresses) {
+      options_.address_kind =
+          kind == AddressKind::internal ? AddressKind::external : AddressKind::internal;
+    }
+    throw;
+  }
+  if (is_head(node)) options_.tries_both_kinds = false;
+  if (is_head(node) && !can().reuses_machines && !spec_.on_head &&
+      std::exchange(saved_connection_, connection).lock() != connection) {
+    known_head_.save({node, way}, viewpoint());
+  }
+  return connection;
 }
 
 HostIdentity Cluster::identity_of(const Node& node) {

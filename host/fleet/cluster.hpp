@@ -113,6 +113,8 @@ class Cluster {
  private:
   bool is_here(const Node& node);
   NodeAccess entrance(const Node& node);
+  /// Fills in the host of `way`, if the provider left it out.
+  SshConnectionPtr log_in(const Node& node, sdk::Access& way);
   HostIdentity identity_of(const Node& node);
   /// What the cached head depends on: a digest of the credentials, and the kind of address.
   std::string viewpoint() const;

@@ -24,16 +24,23 @@ namespace {
 
 using Stage = HeadProgress::Stage;
 
+/// One of these waits for each node of the cluster, so it keeps little, and builds scripts only
+/// once it has a slot to run them.
 class Update {
  public:
-  Update(const UpdateContext& context, ObservedNode observed)
+  Update(const UpdateContext& context, const Node& node, const Boxed<Probe>& probe,
+         bool was_updated)
       : context_(context),
         cluster_(context.cluster),
         spec_(cluster_.spec()),
-        observed_(std::move(observed)),
+        observed_{node, probe, was_updated},
         node_(observed_.node),
-        recipe_(recipe_to_follow(context.goal, observed_)),
+        recorded_recipe_(spec_.why_saved_copy.empty() ? Boxed<Recipe>()
+                                                      : recipe_to_follow(context.goal, observed_)),
+        recipe_(recorded_recipe_ ? *recorded_recipe_ : recipe_of(context.goal.spec, node_)),
         label_(label_of(node_)) {}
+
+  const Node& node() const { return node_; }
 
   Probe run(Clock::time_point boot_deadline) {
     log_in(boot_deadline);
@@ -50,7 +57,7 @@ class Update {
       probe().health = await_health(cluster_, node_);
     }
     finish();
-    return *observed_.probe;
+    return std::move(probe());
   }
 
   /// It leaves the tags alone, since the node is no more and no less ready afterwards.
@@ -71,6 +78,16 @@ class Update {
   }
 
  private:
+  /// Commands of one list that are yet to be run.
+  struct Queued {
+    const Commands& commands;
+    std::size_t first;
+    std::size_t end;
+    const char* list;
+    Strings& done;  ///< Where the record notes them.
+    Environment environment;
+  };
+
   NodeRecord& record() { return work_.record; }
   Probe& probe() { return *observed_.probe; }
 
@@ -109,7 +126,7 @@ class Update {
     if (is_head(node_)) {
       context_.head.state.variables = head_state(context_.goal, observed_, work_).variables;
     }
-    if (!spec_.why_saved_copy.empty()) return follow_record();
+    if (recorded_recipe_) return follow_record();
     const NodeType& type = spec_.node_types.at(type_of(node_));
     record().node_config = written_config_of(type, choice_of(node_, type));
     record().cluster_life = tag_of(node_, tag::life);
@@ -119,7 +136,7 @@ class Update {
   }
 
   void follow_record() {
-    recipe_ = recipe_to_follow(context_.goal, observed_);
+    *recorded_recipe_ = recipe_to_follow(context_.goal, observed_);
     const bool is_whole = probe().record && has_launch_hash(node_) && probe().failure.empty() &&
                           record().start.size() == record().start_count;
     const char* need = !is_whole                       ? "its unfinished setup"
@@ -214,35 +231,45 @@ class Update {
     saved_ = record().to_line();
   }
 
-  /// Adds `commands`, from `first` up to `end`, to those that `run_queued` runs.
-  void queue(const Commands& commands, std::size_t first, std::size_t end, const char* list,
-             Strings& done, const Environment& environment,
-             const std::optional<Container>& container) {
-    for (std::size_t i = first; i < end; ++i) {
-      Command command = commands[i];
-      if (&commands == &recipe_.start && is_head(node_))
-        command.text = with_own_ray_config(cluster_, node_, command.text);
-      const bool login = context_.shell.login;
-      queued_.push_back(&commands == &recipe_.start && has_own_ray(cluster_, node_)
-                            ? own_ray_step(cluster_, node_, i, command, environment, login,
-                                           RayAccess::parse(context_.head.state.ray_access))
-                            : command_step(command, list, environment, login, container));
-      queued_.back().command = commands[i].text;
-      lists_.push_back(&done);
-    }
+  /// Adds to the commands that `run_queued` runs.
+  void queue(Queued commands) {
+    if (commands.first < commands.end) queued_.push_back(std::move(commands));
+  }
+
+  Step step_for(const Queued& queued, std::size_t i) {
+    const bool is_start = &queued.commands == &recipe_.start;
+    const bool is_on_host = &queued.commands == &recipe_.initialization;
+    const bool login = context_.shell.login;
+    Command command = queued.commands[i];
+    if (is_start && is_head(node_))
+      command.text = with_own_ray_config(cluster_, node_, command.text);
+    Step step = is_start && has_own_ray(cluster_, node_)
+                    ? own_ray_step(cluster_, node_, i, command, queued.environment, login,
+                                   RayAccess::parse(context_.head.state.ray_access))
+                    : command_step(command, queued.list, queued.environment, login,
+                                   is_on_host ? std::nullopt : recipe_.container);
+    step.command = queued.commands[i].text;
+    return step;
   }
 
   void run_queued() {
     if (queued_.empty()) return;
-    save_and_run(queued_);
-    for (std::size_t i = 0; i < queued_.size(); ++i) lists_[i]->push_back(queued_[i].command);
+    const Semaphore::Slot slot(context_.slots);
+    std::vector<Step> steps;
+    for (const Queued& queued : queued_) {
+      for (auto i = queued.first; i < queued.end; ++i) steps.push_back(step_for(queued, i));
+    }
+    run_steps(cluster_, node_, &record(), steps);
+    for (const Queued& queued : queued_) {
+      for (auto i = queued.first; i < queued.end; ++i)
+        queued.done.push_back(queued.commands[i].text);
+    }
     queued_.clear();
-    lists_.clear();
     saved_ = record().to_line();
   }
 
   void set_up() {
-    const Environment environment = node_environment(cluster_, node_, cluster_.head());
+    Environment environment = node_environment(cluster_, node_, cluster_.head());
     if (work_.setup) {
       record().setup.resize(*work_.setup);
       record().restart_due = record().restart_due || !record().adopting;
@@ -252,8 +279,8 @@ class Update {
     if (work_.variables) store_variables();
     if (work_.initialization) {
       for (auto i = *work_.initialization; i < recipe_.initialization.size(); ++i) {
-        queue(recipe_.initialization, i, i + 1, "initialization", record().initialization,
-              environment, std::nullopt);
+        queue({recipe_.initialization, i, i + 1, "initialization", record().initialization,
+               environment});
         run_queued();
         // A group that the command added the user to, such as docker, takes a new login.
         cluster_.ssh().retire(cluster_.reach(node_).ssh);
@@ -272,8 +299,8 @@ class Update {
       record().synced_files = stamp;
     }
     if (work_.setup) {
-      queue(recipe_.setup, *work_.setup, recipe_.setup.size(), "setup", record().setup, environment,
-            recipe_.container);
+      queue({recipe_.setup, *work_.setup, recipe_.setup.size(), "setup", record().setup,
+             std::move(environment)});
     }
     // If a node that has never started need not wait for the head, one request has all commands.
     const bool must_wait = !is_head(node_) && context_.head.stage != Stage::ready;
@@ -370,8 +397,8 @@ class Update {
     record().head = is_head(node_) ? "" : context_.head.state.identity;
     record().resources = written_resources(spec_, node_);
     record().restart_due = false;
-    queue(recipe_.start, *work_.start, recipe_.start.size(), "start", record().start,
-          start_environment(), recipe_.container);
+    queue({recipe_.start, *work_.start, recipe_.start.size(), "start", record().start,
+           start_environment()});
     run_queued();
   }
 
@@ -403,12 +430,12 @@ class Update {
   const ClusterSpec& spec_;
   ObservedNode observed_;
   Node& node_;
-  Recipe recipe_;
+  Boxed<Recipe> recorded_recipe_;  ///< In place of the file's, if only a saved copy is known.
+  const Recipe& recipe_;
   std::string label_;
   Work work_;
   std::string saved_;  ///< The record as the node has it, if we wrote it.
-  std::vector<Step> queued_;
-  std::vector<Strings*> lists_;  ///< For each of those, where the record notes it.
+  std::vector<Queued> queued_;
   sdk::Tags final_tags_;
   bool trusts_key_ = false;
   Clock::time_point began_ = Clock::now();
@@ -459,20 +486,21 @@ Route await_login(Cluster& cluster, const Node& node, Clock::time_point deadline
   }
 }
 
-Probe update_node(const UpdateContext& context, ObservedNode observed,
-                  Clock::time_point boot_deadline) {
-  if (context.goal.mounts_only) return Update(context, std::move(observed)).copy_mounts();
-  const Node node = observed.node;
+Probe update_node(const UpdateContext& context, const Node& node, const Boxed<Probe>& probe,
+                  bool was_updated, Clock::time_point boot_deadline) {
+  // It is large, and a task's stack takes memory by whole pages.
+  const auto update = std::make_unique<Update>(context, node, probe, was_updated);
+  if (context.goal.mounts_only) return update->copy_mounts();
   // Until a node of Ray's launcher has a record, only its tag says that it may hold running work.
-  const bool is_rays = is_ready(observed.node) && !has_launch_hash(observed.node);
+  const bool is_rays = is_ready(node) && !has_launch_hash(node);
   try {
-    return Update(context, std::move(observed)).run(boot_deadline);
+    return update->run(boot_deadline);
   } catch (const Error& failure) {
-    note_failure(context.cluster, node, failure);
+    note_failure(context.cluster, update->node(), failure);
     try {
-      if (!is_rays) context.tags.write(node.id, {{tag::status, status::update_failed}});
+      if (!is_rays) context.tags.write(update->node().id, {{tag::status, status::update_failed}});
     } catch (const Error& error) {
-      log::debug("{}: {}", node.id, error.what());
+      log::debug("{}: {}", update->node().id, error.what());
     }
     throw;
   }

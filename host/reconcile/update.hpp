@@ -49,8 +49,9 @@ Route await_login(Cluster& cluster, const Node& node, Clock::time_point deadline
                   const std::function<void()>& look = {});
 
 /// Does the node's work and marks it ready, or else marks it failed and throws. Returns the node's
-/// probe as it is afterwards.
-Probe update_node(const UpdateContext& context, ObservedNode observed,
-                  Clock::time_point boot_deadline);
+/// probe as it is afterwards. It works on copies of `node` and `probe`. For `was_updated`, see
+/// ObservedNode::updated.
+Probe update_node(const UpdateContext& context, const Node& node, const Boxed<Probe>& probe,
+                  bool was_updated, Clock::time_point boot_deadline);
 
 }  // namespace clusterhost

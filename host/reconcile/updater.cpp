@@ -74,8 +74,8 @@ void Updater::update(NodeState& state) {
   ++updates_;
   state.task->spawn([this, &state, before, deadline, under_way] {
     try {
-      state.probe = update_node(is_head(state.node) ? head_context_ : context_,
-                                {state.node, state.probe, before == Phase::updated}, deadline);
+      state.probe = update_node(is_head(state.node) ? head_context_ : context_, state.node,
+                                state.probe, before == Phase::updated, deadline);
       state.phase = Phase::updated;
     } catch (const HeadFailed&) {
       log::finish(label_of(state.node), "not started, since the head is not ready");
