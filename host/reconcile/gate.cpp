@@ -97,9 +97,18 @@ void RemovalGate::note_listing() {
   }
 }
 
+void RemovalGate::require_same_cluster(const Node& node) const {
+  require_same_life(node);
+  require_not_started_since();
+}
+
 void RemovalGate::require_same_life(const Node& node) const {
   const std::string& life = tag_of(node, tag::life);
   if (!life.empty() && !lives_.contains(life)) throw another_life(node);
+}
+
+// A cluster keeps its life when it is started, perhaps while `down` waits for the user's answer.
+void RemovalGate::require_not_started_since() const {
   const Node* head = stopped_head_ ? cluster_.find(*stopped_head_) : nullptr;
   if (head && is_live(*head)) throw started_since();
 }
@@ -170,7 +179,7 @@ bool RemovalGate::is_clear() {
   bool is_clear = true;
   for (const Node& head : cluster_.nodes()) {
     if (!is_head(head) || !is_live(head)) continue;
-    require_same_life(head);
+    require_same_cluster(head);
     const auto fate = heads_.find(instance_of(head));
     const bool is_removed = fate != heads_.end();
     if (is_removed && fate->second == HeadFate::terminated) continue;
@@ -231,7 +240,7 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
   std::vector<Action> unapproved;
   std::vector<Action> replaced;
   for (const auto& [node, action, is_own, result] : removals) {
-    require_same_life(node);
+    require_same_cluster(node);
     if (!is_own && !authority_.is_standing && !is_approved(action)) unapproved.push_back(action);
     if (action.verb == Action::Verb::replace && node.state != State::failed) {
       replaced.push_back(action);

@@ -49,8 +49,8 @@ class RemovalGate {
   /// After each listing. The first that has nodes settles which lives may be touched.
   void note_listing();
   void add_life(const std::string& life) { lives_.insert(life); }
-  /// These throw Refused. For `down`, a stopped cluster that has been started counts as a new life.
-  void require_same_life(const Node& node) const;
+  /// These throw Refused. The node must be of the cluster as this run first saw it.
+  void require_same_cluster(const Node& node) const;
   /// With `for_removal`, another owner's cluster must also be shown to accept our key.
   void require_ours(bool for_removal = false);
 
@@ -89,6 +89,8 @@ class RemovalGate {
   enum class HeadFate { terminated, stopping, stopped };
 
   std::string approval_of(const Action& action) const;
+  void require_same_life(const Node& node) const;
+  void require_not_started_since() const;
   void require_vouched();
   void look_again();
   void require_clear(const Batch& batch);

@@ -39,7 +39,7 @@ bool Reconciler::clear_the_way(Plan& plan) {
     }
   }
   for (const auto& action : plan.actions)
-    gate_.require_same_life(observer_.find(action.node)->node);
+    gate_.require_same_cluster(observer_.find(action.node)->node);
   if (lock_for_removal()) return false;
   // A head that is still booting cannot be stopped yet, and the lock must outlast it.
   const auto is_booting_head = [&](const Node& node) {

@@ -91,7 +91,7 @@ void Reconciler::launch_head(const std::string& type) {
 /// A manager's cluster may have no `head`.
 void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   const Node node = head ? head->node : Node{};
-  gate_.require_same_life(node);
+  gate_.require_same_cluster(node);
   try {
     gate_.require_ours();
   } catch (Refused& refusal) {
