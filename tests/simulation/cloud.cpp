@@ -58,6 +58,11 @@ std::vector<Machine*> Cloud::live() {
   return found;
 }
 
+std::size_t Cloud::birth_of_life(const Machine& machine) const {
+  const auto life_of = [](const Machine& it) { return tag_of(it.node, tag::life); };
+  return std::distance(machines.begin(), std::ranges::find(machines, life_of(machine), life_of));
+}
+
 Machine& Cloud::add(const sdk::Tags& tags) {
   Machine& machine = machines.emplace_back();
   // Ids are in no order, as a cloud's are.

@@ -48,6 +48,8 @@ class Cloud {
   Machine* find(const NodeId& id);
   /// Those that are pending or running, in the cluster.
   std::vector<Machine*> live();
+  /// The index in `machines` of the first that has the same life.
+  std::size_t birth_of_life(const Machine& machine) const;
   static bool is_foreign(const Node& node);
   void lift_time_limits();
 

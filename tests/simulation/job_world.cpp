@@ -169,14 +169,10 @@ void JobWorld::check_removal(const Process& process, Machine& machine, bool keep
     referee_.expect(command_.longest_silence(*process.host) >= least,
                     "the cluster ended itself while its controller was there");
     // A repeated launch keeps its tags, so a head may have workers of an earlier life.
-    const auto& machines = clouds_[candidate_of(machine.node.id)]->machines;
-    const auto birth_of_life = [&](const Machine& of) {
-      const auto life_of = [](const Machine& it) { return tag_of(it.node, tag::life); };
-      return std::distance(machines.begin(), std::ranges::find(machines, life_of(of), life_of));
-    };
-    referee_.expect(
-        birth_of_life(machine) <= birth_of_life(*process.host) || silent_until_.contains(&machine),
-        "a head removed a node of a later life");
+    const Cloud& cloud = *clouds_[candidate_of(machine.node.id)];
+    referee_.expect(cloud.birth_of_life(machine) <= cloud.birth_of_life(*process.host) ||
+                        silent_until_.contains(&machine),
+                    "a head removed a node of a later life");
   } else {
     on_removal_by_runner(machine);
   }

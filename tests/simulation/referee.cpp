@@ -115,11 +115,9 @@ bool Referee::refuses_key(const Machine& machine, const Run& run) const {
 
 bool Referee::is_of_a_later_life(const Run& run, const Machine& machine) const {
   const std::string& life = tag_of(machine.node, tag::life);
-  const auto first = std::ranges::find_if(
-      cloud_.machines, [&](const Machine& other) { return tag_of(other.node, tag::life) == life; });
-  const std::size_t born = std::distance(cloud_.machines.begin(), first);
+  const std::size_t born = cloud_.birth_of_life(machine);
   return !life.empty() && run.machines_at_plan && born >= *run.machines_at_plan &&
-         first->launched_by != run.number;
+         std::next(cloud_.machines.begin(), born)->launched_by != run.number;
 }
 
 /// The gate's rows for the owner and the lock.
