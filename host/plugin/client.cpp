@@ -339,9 +339,16 @@ std::map<sdk::NodeId, std::string> ProviderClient::addresses(const NodeIds& ids,
 }
 
 std::map<sdk::NodeId, sdk::Access> ProviderClient::connect(std::vector<sdk::Node> nodes) {
-  if (!can().connect || nodes.empty()) return {};
-  const Json request{{"nodes", std::exchange(nodes, {})}};  // They may be the whole cluster.
-  return ask<std::map<sdk::NodeId, sdk::Access>>("connect", request, "access");
+  using Answers = std::map<sdk::NodeId, sdk::Access>;
+  constexpr std::ptrdiff_t most_per_call = 256;  // As JSON, each node takes several kilobytes.
+  Answers answers;
+  while (can().connect && !nodes.empty()) {
+    const auto end = nodes.begin() + std::min(std::ssize(nodes), most_per_call);
+    const Json request{{"nodes", Json::array_t(nodes.begin(), end)}};
+    nodes.erase(nodes.begin(), end);
+    answers.merge(ask<Answers>("connect", request, "access"));
+  }
+  return answers;
 }
 
 void ProviderClient::authorize(const std::string& public_key) {
