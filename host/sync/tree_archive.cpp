@@ -80,7 +80,7 @@ bool TreeArchive::unpack_on(Transport& node, const std::string& node_name,
   Tasks tasks;
   tasks.spawn([&] {
     output.status =
-        node.converse(call.text(), {.input_fd = archive.get(), .err = keep_tail(output.err, 4096)});
+        node.run(call.text(), {.input_fd = archive.get(), .err = keep_tail(output.err, 4096)});
     tasks.cancel();
   });
   tasks.spawn([&] { follow_reading(archive, fs::file_size(path), transfer.progress); });

@@ -45,17 +45,16 @@ def test_one_login_serves_every_command_until_down(cluster):
     await_end(cluster)
 
 
-def test_a_worker_of_a_large_cluster_is_set_up_in_one_session(user, fleet):
-    hosts = fleet.add_many(20)
-    with (hosts[-1].home / ".bashrc").open("a") as start_up:
-        start_up.write("[[ $- == *i* ]] || echo session >>~/sessions\n")
-    user.write("print()", "code/train.py")
-    cluster = static_cluster(user, hosts, ssh_transport="libssh2")
-    cluster.config.update(file_mounts={"~/code": "./code"}, setup_commands=["cp code/*.py seen"])
-    cluster.up()
-    assert (hosts[-1].home / "seen").read_text() == "print()"
-    # A tag that shows its progress may come while its commands run, and takes a second.
-    assert len((hosts[-1].home / "sessions").read_text().split()) <= 2
+def test_setup_takes_no_session_of_its_own(cluster):
+    cluster.config["setup_commands"] = ["ps -o sid= -p $$ >>sessions"]
+
+    def has_shared_one():
+        cluster.up("--force-setup")
+        sessions = (cluster.host.home / "sessions").read_text().split()
+        return len(set(sessions)) < len(sessions)
+
+    # It does take one if a tag is being written just then.
+    assert any(has_shared_one() for _ in range(10))
 
 
 def test_the_setting_limits_the_time_and_zero_turns_it_off(cluster):

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # unpack_tree DRAFT PLACE: makes the directory PLACE from the tar archive on its input, whole or not
 # at all. DRAFT lies beside it. Only GNU tar keeps all that rsync does, so the options suit no other.
-# It stops at the archive's own end, so the input needs none.
 unset TAR_OPTIONS
 # Later copies need rsync, and it is better missed now than then. Hosts that share a disk may race
 # for the place, but a directory that has files is never replaced.
