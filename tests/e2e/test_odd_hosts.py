@@ -98,12 +98,16 @@ def test_a_start_up_file_that_runs_no_command_is_named(fleet, user, route, line)
     assert "login shell of root" in error and "Closed today" in error and ".bashrc" in error
 
 
-def test_a_trap_in_a_start_up_file_hides_no_failure(fleet, user):
+@pytest.mark.parametrize("line, status", [
+    ("trap 'exit 0' EXIT", 3), ("trap 'exit 0' ERR", 3), ("alias echo=false", 3),
+    ("[[ $- != *i* ]] || { set -e; trap 'exit 0' EXIT; }", 1)])
+def test_a_trap_in_a_start_up_file_hides_no_failure(fleet, user, line, status):
     host = fleet.add()
-    add_start_up(host, "trap 'exit 0' EXIT")
+    add_start_up(host, line)
     cluster = static_cluster(user, [host])
+    cluster.config["head_start_commands"] = ["true"]
     cluster.up()
-    cluster.run("exec", "exit 3", status=3)
+    cluster.run("exec", "exit 3", status=status)
     cluster.config["setup_commands"] = ["false"]
     assert "exit status 1" in cluster.up(status=1).stderr
 

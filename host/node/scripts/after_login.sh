@@ -1,9 +1,13 @@
 # shellcheck shell=bash disable=SC2153
-# What the shell of login_shell.sh runs.
-clusterhost_command=$CLUSTERHOST_COMMAND
-unset CLUSTERHOST_COMMAND
-source host/plugin/scripts/start_up_files.sh
-[[ ${clusterhost_without_ray-} ]] || export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore
-echo -n started >&6
-(exec >&4 2>&5 4>&- 5>&- 6>&-; eval "$clusterhost_command")
-echo " $?" >&6 # A start-up file's EXIT trap could change the status of the shell itself.
+# What the shell of login_shell.sh runs. In braces, it is read before the start-up files make aliases.
+{
+  clusterhost_command=$CLUSTERHOST_COMMAND
+  unset CLUSTERHOST_COMMAND
+  source host/plugin/scripts/start_up_files.sh
+  # Traps of the start-up files must not change the status. Only the one for EXIT can stay.
+  trap - ERR DEBUG RETURN
+  [[ ${clusterhost_without_ray-} ]] || export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore
+  builtin echo -n started >&6
+  (exec >&4 2>&5 4>&- 5>&- 6>&-; eval "$clusterhost_command")
+  builtin echo " $?" >&6
+}

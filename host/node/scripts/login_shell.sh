@@ -9,7 +9,8 @@
   started=$(CLUSTERHOST_COMMAND=$1 exec bash --login --noprofile --norc -i -c "$2" 6>&1 5>&2 &>/dev/null)
 } 4>&1
 status=$?
-[[ $started != *' '* ]] || status=${started##* }
+# A start-up file's `set -e` ends the shell before it has told the status, which its EXIT trap may hide.
+if [[ $started == *' '* ]]; then status=${started##* }; else status=$((status ? status : 1)); fi
 [[ $started ]] && exit "$status"
 echo "the shell's start-up files (~/.profile, ~/.bashrc) ended it before the command ran" >&2
 echo "put their exit or exec under 'if [ -t 0 ]', so that it happens only on a terminal" >&2
