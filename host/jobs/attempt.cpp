@@ -144,7 +144,9 @@ class Follower {
     environment.variables["CLUSTERHOST_JOB_NAME"] = job_.name;
     environment.variables["CLUSTERHOST_JOB_ATTEMPT"] = std::to_string(job_.attempt);
     if (!job_.ranks.empty()) environment.variables.merge(rank_variables(nodes_, rank));
-    if (!order_.task) return user_shell(order_.command, environment);
+    // A `cd` in a start-up file would have the command write its results where no save looks.
+    const char* enter = order_.outputs.paths.empty() ? "" : "builtin cd ~ || exit; ";
+    if (!order_.task) return user_shell(enter + order_.command, environment);
     const std::string script =
         task::run_script(cluster_, nodes_, rank, *order_.task, order_.command, environment);
     return user_shell(script, environment);

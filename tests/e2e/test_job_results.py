@@ -153,6 +153,16 @@ def test_a_mounted_output_has_the_mounts_files_and_no_earlier_jobs(fleet, user):
     assert aside == ["first", "keep", "keep", "second"]
 
 
+def test_a_cd_in_a_start_up_file_loses_no_results(fleet, user):
+    controller, host = fleet.add_many(2)
+    jobs = Jobs(user, static_cluster(user, [host]).config)
+    jobs.settings(host=controller.address)
+    jobs.config["setup_commands"] = ["mkdir -p project; echo 'cd ~/project' >>.bashrc"]
+    jobs.launch("mkdir -p out; echo model >out/best", "--output", "out")
+    user.run("jobs", "fetch", 1, "got")
+    assert list(tree(user.cwd / "got").values()) == ["model\n"]
+
+
 def test_a_node_without_rsync(fleet, user):
     controller, machine = fleet.add_many(2)
     tools = machine.home / "tools"
