@@ -125,6 +125,7 @@ void Observer::probe() {
     } catch (const Error& error) {
       due[i]->probe = Probe{.error = error.what()};
     }
+    due[i]->probed_at = Clock::now();
   });
 }
 
@@ -147,6 +148,16 @@ std::vector<ObservedNode> Observer::observed() {
 void Observer::distrust_probes() {
   for (auto& [instance, state] : states_) state.probe.reset();
   idle_.reset();
+}
+
+bool Observer::distrust_probes_older_than(Duration age) {
+  bool has_any = false;
+  for (auto& [instance, state] : states_) {
+    if (!state.probe || Clock::now() - state.probed_at <= age) continue;
+    state.probe.reset();
+    has_any = true;
+  }
+  return has_any;
 }
 
 void Observer::add_launched(const Node& node) {

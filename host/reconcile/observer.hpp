@@ -21,6 +21,7 @@ struct NodeState {
 
   Node node;
   Boxed<Probe> probe;
+  Clock::time_point probed_at;
   Phase phase = Phase::observed;
   Clock::time_point since = Clock::now();  ///< When it began to boot, or was last asked to go.
   bool launched = false;                   ///< By this run, which may take it back.
@@ -67,6 +68,8 @@ class Observer {
   Plan plan();
   /// Makes the next `plan` probe again, since someone else may have changed the nodes.
   void distrust_probes();
+  /// The same for the probes that are older than `age`. False if there is none.
+  bool distrust_probes_older_than(Duration age);
   void add_launched(const Node& node);
   /// For providers whose launches return no ids: counts at least the next `hosts` new workers of
   /// `type` as launched by this run.

@@ -131,8 +131,11 @@ Outcome Reconciler::converge() {
         release();
         return {Outcome::Kind::yielded};
       }
-      if (step == Step::settled) break;
-      pace_.pause(history_.queue.is_all ? longest_listing_pause : 10s);
+      if (step == Step::under_way) {
+        pace_.pause(history_.queue.is_all ? longest_listing_pause : 10s);
+      } else if (!needs_last_look()) {
+        break;
+      }
     }
     if (goal_.down) {
       conclude_down();
@@ -145,6 +148,14 @@ Outcome Reconciler::converge() {
   } catch (const Error&) {
     return outcome(std::current_exception());
   }
+}
+
+/// While the slowest node was set up, another may have rebooted or lost its service. They are
+/// probed again only once, since services that keep dying would otherwise keep the run going.
+bool Reconciler::needs_last_look() {
+  if (goal_.down || goal_.mounts_only || std::exchange(history_.has_looked_last, true))
+    return false;
+  return observer_.distrust_probes_older_than(3s);
 }
 
 void Reconciler::prepare() {

@@ -77,6 +77,7 @@ class Reconciler {
  private:
   using Removals = std::vector<RemovalGate::Removal>;
 
+  bool needs_last_look();
   void prepare();
   void act(const Plan& plan, const std::set<std::string>& launching);
   bool remove(const Plan& plan);
@@ -129,6 +130,7 @@ class Reconciler {
   /// What has happened so far, which no listing shows.
   struct History {
     bool has_looked = false;
+    bool has_looked_last = false;
     bool needs_nothing = false;
     bool has_yielded = false;
     bool has_quieted_head = false;

@@ -76,6 +76,7 @@ void Updater::update(NodeState& state) {
     try {
       state.probe = update_node(is_head(state.node) ? head_context_ : context_, state.node,
                                 state.probe, before == Phase::updated, deadline);
+      state.probed_at = Clock::now();
       state.phase = Phase::updated;
     } catch (const HeadFailed&) {
       log::finish(label_of(state.node), "not started, since the head is not ready");

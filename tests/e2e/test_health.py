@@ -1,5 +1,6 @@
 """Whether a node's service lives: what `status` shows of that, and what `plan` and `up` do."""
 import shutil
+import time
 
 import pytest
 
@@ -31,6 +32,26 @@ def cluster(user, hosts):
         cluster.config[f"{kind}_start_commands"].append("touch ~/running")
         cluster.config[f"{kind}_health_command"] = RUNS
     return cluster
+
+
+@pytest.mark.parametrize("fate", ["reboot", "dead service", "dead head service"])
+def test_what_befalls_a_ready_node_while_another_sets_up_is_mended(cluster, hosts, fleet, fate):
+    head, worker = hosts
+    slow = fleet.add()
+    (slow.home / "wait").touch()
+    cluster.config["provider"]["worker_ips"].append(slow.address)
+    cluster.config["worker_setup_commands"] = ["while test -e ~/wait; do sleep 0.1; done"]
+    up = cluster.start("up", "-y")
+    wait_until(lambda: any(node["id"] == worker.address and node["status"] == "up-to-date"
+                           for node in cluster.nodes()), "the quick worker", every=0.3)
+    victim = head if fate == "dead head service" else worker
+    (victim.home / "running").unlink()
+    if fate == "reboot":
+        victim.reboot()
+    time.sleep(3)  # What was seen just now is not looked at again.
+    (slow.home / "wait").unlink()
+    assert up.wait() == 0
+    assert health(cluster) == ["ok"] * 3 and cluster.plan() == []
 
 
 def test_a_dead_service_is_shown_and_started_again(cluster, hosts):
