@@ -19,6 +19,7 @@ embedded = {
   'depend_files': shell_library + files(
     'node/scripts/lease.sh',
     'node/scripts/link_head_file.sh',
+    'node/scripts/process_groups.sh',
     'node/scripts/run_masked.sh',
     'node/scripts/say.sh',
     'node/scripts/turns.sh',

@@ -34,11 +34,35 @@ def test_ctrl_c_stops_remote_commands_and_up_resumes(fleet, user, route):
     assert cluster.ran() == {host.address: ["first", "start"] for host in hosts}
 
 
-def test_after_kill_9_the_next_up_does_not_overlap_the_orphan(fleet, user):
+@pytest.mark.parametrize("how", ["up", "time limit", "exec", "task setup", "task run"])
+def test_a_process_group_that_a_command_makes_ends_with_it(fleet, user, how):
+    host = fleet.add()
+    cluster = static_cluster(user, [host])
+    command = "setsid sleep 301 & timeout 600 timeout 500 sleep 300; true"
+    if how in ("up", "time limit"):
+        cluster.config["setup_commands"] = [command]
+    else:
+        cluster.up()
+    if how == "time limit":
+        cluster.config["command_timeout_s"] = 5
+        assert "was stopped" in cluster.up(status=1).stderr
+    else:
+        task = {"setup": command, "run": "true"} if how == "task setup" else {"run": command}
+        client = cluster.start(*{"up": ["up", "-y"], "exec": ["exec", command]}.get(
+            how, ["run", user.write(task, "task.yaml")]))
+        wait_until(lambda: sleepers(host), "the command")
+        client.send_signal(signal.SIGINT)
+        assert client.wait() == 130
+    wait_until(lambda: not sleepers(host), "the command to end")
+    assert "sleep 301" in host.processes().values()
+
+
+@pytest.mark.parametrize("wrapper", ["", "timeout 60"])
+def test_after_kill_9_the_next_up_does_not_overlap_the_orphan(fleet, user, wrapper):
     cluster = static_cluster(user, [fleet.add()])
     # It ignores SIGTERM, and fails if another of it is still there.
     step = f"flock -n ~/busy bash -c 'trap \"\" TERM; {cluster.mark('began')}; sleep 2'"
-    cluster.config["setup_commands"] = [step]
+    cluster.config["setup_commands"] = [f"{wrapper} {step} || exit"]
     up = cluster.start("up", "-y")
     cluster.await_mark("began")
     up.kill()

@@ -250,7 +250,7 @@ def cases():
 CASES = cases()
 TESTED_ELSEWHERE = {"copy_bucket", "load_variables", "run_masked"}
 PARTS = {"claim_copy", "claims", "containers", "discard_draft", "end_ray_autoscaler",
-         "keep_attempt", "lease", "link_head_file", "report_attempt",
+         "keep_attempt", "lease", "link_head_file", "process_groups", "report_attempt",
          "say", "service_processes", "start_up_files", "supervisor", "turns"}
 WRITE_NOTHING = {"after_login", "attempt_status", "bash_completion", "check_health", "check_ray",
                  "container_step", "find_user", "is_vital", "launcher", "login_filter",

@@ -3,6 +3,7 @@
 #
 # The command leads a process group, so that all of it can be ended. Its output goes through a pipe,
 # since the disk may be full, and is not read to the end, which a daemon of its own could put off.
+source host/node/scripts/process_groups.sh
 source host/node/scripts/say.sh
 exec 3< <(
   set -m
@@ -16,5 +17,5 @@ while ((left = end - SECONDS, left > 0)) && read -r -n 500 -t "$left" -u 3 line;
   [[ $line == 'clusterhost-status '* ]] && status=${line#* } && break
   last=${line:-$last}
 done
-[[ $status != late-* ]] || kill -KILL -- "-$group" 2>/dev/null
+[[ $status != late-* ]] || end_groups 0 "$group"
 say health "$status $last"

@@ -6,6 +6,7 @@
 source sdk/shell/replace_file.sh
 run=$BASHPID-$RANDOM$RANDOM pulse=~/$1/pulse
 source host/node/scripts/lease.sh
+source host/node/scripts/process_groups.sh
 source host/node/scripts/turns.sh
 trap 'end_turn; end_lease' EXIT
 node=$1 dir=~/$1 verbose=$2 vacating=$3 end_in_container=$4 record=$5
@@ -24,10 +25,7 @@ birth() {
   born=${20}
 }
 end_step() {
-  if [[ $1 ]] && kill -TERM -- "-$1"; then
-    for _ in {1..100}; do kill -0 -- "-$1" || break; sleep 0.05; done
-    kill -KILL -- "-$1"
-  fi
+  end_groups 100 "$1"
   (eval "$end_in_container")
   : >"$dir/step"
 } &>/dev/null

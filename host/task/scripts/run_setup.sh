@@ -6,16 +6,12 @@
 source sdk/shell/replace_file.sh
 run=$BASHPID-$RANDOM$RANDOM pulse=~/$1/pulse
 source host/node/scripts/lease.sh
+source host/node/scripts/process_groups.sh
 source host/node/scripts/turns.sh
 dir=~/$1 group=''
 report() { printf '\nclusterhost-%s\n' "$*" >&2; }
 quit() { report quits; exit 1; }
-end_setup() {
-  kill -TERM -- "-$group" || return
-  for _ in {1..40}; do kill -0 -- "-$group" || return; sleep 0.1; done
-  kill -KILL -- "-$group"
-} 2>/dev/null
-trap 'trap "" TERM HUP INT PIPE; [[ ! $group ]] || end_setup; end_turn; end_lease' EXIT
+trap 'trap "" TERM HUP INT PIPE; end_groups 80 "$group"; end_turn; end_lease' EXIT
 trap 'exit 143' TERM HUP INT PIPE
 
 (umask 077 && mkdir -p "$dir") || quit
