@@ -112,6 +112,23 @@ def test_a_trap_in_a_start_up_file_hides_no_failure(fleet, user, line, status):
     assert "exit status 1" in cluster.up(status=1).stderr
 
 
+@pytest.mark.parametrize("line", [
+    "alias exit='history -a; exit'", "exit() { true; builtin exit; }; export -f exit",
+    "alias eval=true return=true set=true unset=exit .=true", "echo() { builtin echo 0; }",
+    "[[ $- != *i* ]] || exec() { builtin exit 0; }"])
+def test_a_start_up_files_own_builtins_skip_no_command_and_hide_no_failure(fleet, user, line):
+    host = fleet.add()
+    add_start_up(host, line)
+    cluster = static_cluster(user, [host])
+    cluster.config.update(head_start_commands=["true"], secrets={"TOKEN": "hunter2"})
+    cluster.up()
+    command = "printenv TOKEN; exit 3"
+    assert cluster.exec(command, status=3) == "***\n"
+    assert "***" in cluster.run("run", user.write({"run": command}, "task.yaml"), status=3).stdout
+    cluster.config["setup_commands"] = [command]
+    assert "exit status 3" in cluster.up(status=1).stderr
+
+
 @routes
 def test_a_timeout_for_idle_shells_ends_no_command_and_no_lock(fleet, user, route):
     cluster, hosts = pair(fleet, user, route)

@@ -86,7 +86,7 @@ clusterhost_run_masked() {
       exec 2> >(clusterhost_mask >&2)
     fi
     (exec 5>&- && clusterhost_export; eval "$clusterhost_run")
-    echo $? >&5
+    builtin echo $? >&5
     trap '' PIPE
     for stream in "${clusterhost_streams[@]}"; do
       { printf %s "$clusterhost_mark" 2>/dev/null >&3; } 3>&"$stream"
