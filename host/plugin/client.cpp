@@ -61,6 +61,15 @@ void warn_of_untagged(const std::string& type, const std::vector<sdk::Node>& nod
       type, counted(ids.size(), "node"), sdk::tag::cluster, abbreviate(join(ids, ", "), 400));
 }
 
+/// Each node takes the room that the last one's JSON has left, so a listing is never held twice.
+std::vector<sdk::Node> take_nodes(Json& items) {
+  if (!items.is_array()) return items.get<std::vector<sdk::Node>>();  // For its complaint.
+  std::vector<sdk::Node> nodes;
+  nodes.reserve(items.size());
+  for (Json& item : items) nodes.push_back(std::exchange(item, {}).get<sdk::Node>());
+  return nodes;
+}
+
 }  // namespace
 
 std::optional<Duration> Retries::after(const sdk::Failure& failure) {
@@ -142,9 +151,11 @@ Json ProviderClient::call(const std::string& method, const Json& request, const 
 template <class T>
 T ProviderClient::ask(const std::string& method, const Json& request, const char* field,
                       const Check& check) {
-  const Json reply = call(method, request, check);
+  Json reply = call(method, request, check);
   try {
-    return (field ? reply.at(field) : reply).get<T>();
+    Json& answer = field ? reply.at(field) : reply;
+    if constexpr (std::is_same_v<T, std::vector<sdk::Node>>) return take_nodes(answer);
+    return answer.get<T>();
   } catch (const std::exception& error) {
     throw PluginFault(process_.manifest(), method,
                       "its reply is malformed: " + protocol::plain_words(error));
