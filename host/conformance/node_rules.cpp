@@ -440,6 +440,27 @@ void terminate_unknown(Trial& trial) {
   expect_untouched(trial);
 }
 
+// To another cluster the trial's nodes are the bystanders, so this needs no further machine.
+void bystanders(Trial& trial) {
+  trial.nodes();
+  skip_unless(!trial.can().desired_state, "a manager has no other cluster to try");
+  sdk::Cluster cluster = trial.elsewhere();
+  cluster.name += "0";
+  try {
+    const auto neighbour = trial.open(cluster, trial.subject().run_ssh);
+    trial.list(*neighbour, {{sdk::tag::cluster, cluster.name}});
+    neighbour->terminate({unknown_id}, Trial::permit());
+  } catch (const ProviderError& error) {
+    throw Skipped{error.what()};
+  }
+  try {
+    expect_untouched(trial);
+  } catch (const Error& error) {
+    trial.running.clear();
+    throw Error(fmt::format("after a terminate in another cluster, {}", error.what()));
+  }
+}
+
 void terminate(Trial& trial) {
   const Nodes hosts = trial.sample();
   std::erase_if(trial.running, [&](const sdk::Node& node) { return with_id(hosts, node.id); });

@@ -41,6 +41,7 @@ void cancellation(Trial& trial);
 void rounds(Trial& trial);
 void stop(Trial& trial);
 void terminate_unknown(Trial& trial);
+void bystanders(Trial& trial);
 void terminate(Trial& trial);
 void terminate_again(Trial& trial);
 void cleanup(Trial& trial);

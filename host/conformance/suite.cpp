@@ -58,6 +58,7 @@ constexpr Rule rules[] = {
     {"rounds", rule::rounds, "a round that is not committed changes nothing"},
     {"stop", rule::stop, "stop and start keep ids and tags, and can be repeated"},
     {"terminate-unknown", rule::terminate_unknown, "terminating an unknown id succeeds"},
+    {"bystanders", rule::bystanders, "terminate leaves other clusters' nodes alone"},
     {"terminate", rule::terminate, "terminate removes the named nodes and no others"},
     {"terminate-again", rule::terminate_again, "terminating a node twice succeeds"},
     {"processes", rule::processes, "terminate ends a node's processes on this computer"},

@@ -67,6 +67,7 @@ FLAWS = [
     ("commits-at-once", "managed", "rounds"),
     ("never-stops", "cloud", "stop"),
     ("refuses-unknown-ids", "plain", "terminate-unknown"),
+    ("terminates-strangers", "plain", "bystanders"),
     ("terminates-all", "plain", "terminate"),
     ("terminates-once", "plain", "terminate-again"),
     ("leaks-processes", "plain", "processes"),

@@ -114,6 +114,15 @@ std::optional<Json> before(const std::string& flaw, const std::string& method, J
     const Json all = all_nodes();
     for (const Json& node : all["nodes"]) request["ids"].push_back(node["id"]);
   }
+  static Json own_name;
+  if (is("terminates-strangers", "list"))
+    own_name = request["filter"].value(tag::cluster, own_name);
+  if (is("terminates-strangers", "terminate")) {
+    const Json all = all_nodes();
+    for (const Json& node : all["nodes"]) {
+      if (node["tags"][tag::cluster] != own_name) request["ids"].push_back(node["id"]);
+    }
+  }
   if (is("refuses-unknown-ids", "terminate") && request["ids"].dump().starts_with("[\"cluster")) {
     return Json{{"failures", {{request["ids"][0], refusal("not_found")["error"]}}}};
   }

@@ -171,6 +171,8 @@ FLAWS = {
     "refuses-unknown-ids": {"terminate": refuses_unknown_ids},
     "terminates-all": {"terminate": lambda s, ids: s.terminate(
         every_id(s) if ids[0].startswith("m") else ids)},
+    "terminates-strangers": {"terminate": lambda s, ids: s.terminate(
+        [*ids, *(node.id for node in s.list({}) if node.tags[Tag.cluster] != s.cluster.name)])},
     "terminates-once": {"terminate": lambda s, ids: (
         s.terminate(ids) if first_time(ids) else refuse(Code.not_found))},
     "cleans-up-once": {"cleanup": lambda s, r: (
