@@ -95,6 +95,14 @@ void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   try {
     gate_.require_ours();
   } catch (Refused& refusal) {
+    // Ours has won the race, but the loser's head is still there, and may be about to go.
+    const auto is_rival = [&](const Node& it) {
+      return is_head(it) && is_live(it) && it.id != node.id;
+    };
+    if (head && head->launched && !is_ready(node) &&
+        std::ranges::any_of(cluster_.nodes(), is_rival)) {
+      withdraw(fmt::format("a colleague launched a head at the same time, and {}", refusal.what()));
+    }
     if (head && head->phase == Phase::starting) {
       refusal.add_context("the head was started to find that out, and is left running");
     }

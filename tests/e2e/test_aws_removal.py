@@ -53,6 +53,25 @@ def test_somebody_elses_cluster_is_left_alone_unless_it_is_taken_over(aws, perso
     assert tag_values(aws, "clusterhost-owner") == ({"ben"} if command == "up" else set())
 
 
+def test_an_up_that_races_a_colleagues_leaves_no_head_of_its_own(aws, person):
+    ana, ben = person("ana"), person("ben")
+    ana.run("up", "-y", ana.write(cluster()))
+    [(theirs, instance)] = aws.proxy.instances.items()
+    aws.ec2("create_tags", Resources=[theirs],
+            Tags=[{"Key": "ray-node-status", "Value": "uninitialized"}])
+
+    def reveal(call):
+        if call.action == "RunInstances" and not call.error:
+            instance.unseen = 0
+
+    aws.proxy.after_call = reveal
+    for _ in range(3):  # The lower id wins, so each way has its chances.
+        instance.unseen = 1000
+        assert "has removed the nodes that it launched" in ben.run(
+            "up", "-y", ben.write(cluster()), status=1).stderr
+        assert [head["InstanceId"] for head in aws.instances()] == [theirs]
+
+
 def test_a_cluster_is_handed_over_with_its_key(aws, person, scratch):
     make_key(scratch / "key")
     auth = {"auth": {"ssh_user": "ubuntu", "ssh_private_key": str(scratch / "key")}}
