@@ -423,3 +423,13 @@ def test_the_first_crontab(home):
     home.reset({})
     assert home.run(case) == 0
     assert home.files()["../spool/root"] == case.after[f"{SERVICE}/cron"]
+
+
+def test_a_terminals_session_ends_however_its_leader_is_killed():
+    environment = {"PATH": SYSTEM_PATH, "CLUSTERHOST_STEP": "trap '' HUP TERM; echo; sleep 600"}
+    with subprocess.Popen(["bash", "-c", text_of("terminal_session")], env=environment,
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          start_new_session=True) as leader:
+        leader.stdout.readline()
+        leader.kill()
+        assert leader.communicate(timeout=60)[0] == b""  # The step held the pipe open.
