@@ -227,8 +227,9 @@ void report_diagnostics(const ClusterFile& file) {
 
 std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file,
                                        bool plugin_optional) {
-  const auto plugins = discover_plugins(file.plugins.empty() ? call.all("plugin") : file.plugins);
   const std::string& type = file.spec.provider_type;
+  const auto plugins =
+      discover_plugins(file.plugins.empty() ? call.all("plugin") : file.plugins, type);
   if (type.empty()) return nullptr;
   const Plugin* plugin = plugin_serving(plugins, file.spec.provider);
   if (!plugin) {

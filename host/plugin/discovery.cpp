@@ -36,18 +36,18 @@ std::vector<fs::path> plugins_in(const fs::path& place) {
 
 fs::path user_plugin_dir() { return data_dir() / "plugins"; }
 
-std::vector<Plugin> discover_plugins(const Strings& given) {
+std::vector<Plugin> discover_plugins(const Strings& given, const std::string& wanted_type) {
   std::vector<Plugin> plugins;
   std::set<fs::path> seen;
-  const auto add = [&](const fs::path& file, const char* origin) {
+  const auto add = [&](const fs::path& file, const char* origin, const std::string& type) {
     if (seen.insert(plain_path(file)).second) {
-      plugins.push_back({read_manifest(file), origin});
+      plugins.push_back({read_manifest(file, type), origin});
     }
   };
   const auto search = [&](const fs::path& place, const char* origin) {
     for (const auto& file : plugins_in(place)) {
       try {
-        add(file, origin);
+        add(file, origin, wanted_type);
       } catch (const Error& error) {
         static std::set<std::string> told;  // A command may search several times.
         if (told.insert(error.what()).second) log::warning("{}", error.describe());
@@ -57,7 +57,7 @@ std::vector<Plugin> discover_plugins(const Strings& given) {
 
   for (const auto& file : given) {
     if (file.empty()) throw UsageError("--plugin needs a path");
-    add(file, "--plugin");
+    add(file, "--plugin", {});
   }
   for (const auto& place : split(environment("CLUSTERHOST_PLUGIN_PATH"), ':')) {
     search(place, "CLUSTERHOST_PLUGIN_PATH");
@@ -91,7 +91,7 @@ FileRules rules_of(const Manifest* plugin, const Json& provider) {
 
 RuleSource rules_from(const Strings& given) {
   return [given](const Json& provider) {
-    const auto plugins = discover_plugins(given);
+    const auto plugins = discover_plugins(given, provider.value("type", ""));
     const Plugin* plugin = plugin_serving(plugins, provider);
     return rules_of(plugin ? &plugin->manifest : nullptr, provider);
   };

@@ -16,8 +16,8 @@ std::filesystem::path user_plugin_dir();
 /// All plugins, in the order that decides which one serves a type: those `given` with --plugin,
 /// then CLUSTERHOST_PLUGIN_PATH, the user's directory and the installation. In each directory,
 /// shared objects come before programs, and then file names decide. A damaged file is an error if
-/// it was given, and otherwise a warning.
-std::vector<Plugin> discover_plugins(const Strings& given);
+/// it was given, and otherwise a warning. For `wanted_type`, see read_manifest.
+std::vector<Plugin> discover_plugins(const Strings& given, const std::string& wanted_type = {});
 
 /// The plugin that serves a `provider` section, or null. Of those that list its type, one given
 /// with --plugin wins, then the highest priority, and then the first.

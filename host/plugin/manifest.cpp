@@ -67,7 +67,11 @@ T manifest_field(const nlohmann::json& json, const char* key, const char* kind) 
   }
 }
 
-Manifest common_fields(const nlohmann::json& json) {
+bool is_wanted(const Manifest& manifest, const std::string& wanted_type) {
+  return wanted_type.empty() || std::ranges::count(manifest.types, wanted_type) > 0;
+}
+
+Manifest common_fields(const nlohmann::json& json, const std::string& wanted_type) {
   Manifest manifest;
   manifest.abi = manifest_field<std::string>(json, "abi", "a string");
   if (!manifest.abi.starts_with(std::to_string(CLUSTERHOST_ABI_MAJOR) + ".")) {
@@ -83,20 +87,22 @@ Manifest common_fields(const nlohmann::json& json) {
     throw Error("its manifest needs a name and at least one type, of letters, digits, - and _",
                 manifest_hint);
   }
+  if (!is_wanted(manifest, wanted_type)) return manifest;
   if (const auto rules = json.find("file_rules"); rules != json.end() && !rules->is_null()) {
     manifest.file_rules = checked_rules(*rules);
   }
   return manifest;
 }
 
-Manifest of_shared_object(const fs::path& path) {
+Manifest of_shared_object(const fs::path& path, const std::string& wanted_type) {
   const std::string section =
       read_elf_section(path, CLUSTERHOST_MANIFEST_SECTION, most_manifest_bytes);
   if (section.empty()) {
     throw Error("it is a shared object but not a clusterhost plugin (it has no manifest)",
                 "a plugin needs CLUSTERHOST_PROVIDER or CLUSTERHOST_MANIFEST in its source");
   }
-  Manifest manifest = common_fields(parse_json(section.c_str()));
+  Manifest manifest = common_fields(parse_json(section.c_str()), wanted_type);
+  if (!is_wanted(manifest, wanted_type)) return manifest;
   const std::string rules =
       read_elf_section(path, CLUSTERHOST_FILE_RULES_SECTION, most_manifest_bytes);
   if (rules.empty()) return manifest;
@@ -133,10 +139,10 @@ void set_script(Manifest& manifest, const fs::path& script, std::string_view sta
   manifest.program = script;
 }
 
-Manifest of_file(const fs::path& path) {
+Manifest of_file(const fs::path& path, const std::string& wanted_type) {
   const std::string start = read_start(path);
   if (start.empty()) throw Error("the file is empty");
-  if (start.starts_with(ELFMAG)) return of_shared_object(path);
+  if (start.starts_with(ELFMAG)) return of_shared_object(path, wanted_type);
   const auto line = manifest_line(start);
   if (!line) {
     throw Error(
@@ -147,7 +153,7 @@ Manifest of_file(const fs::path& path) {
             ? "give its directory"
             : "give the built .so file, a script with that line, or a directory with plugin.json");
   }
-  Manifest manifest = common_fields(parse_json(*line));
+  Manifest manifest = common_fields(parse_json(*line), wanted_type);
   set_script(manifest, path, start);
   return manifest;
 }
@@ -161,9 +167,9 @@ std::string read_start_inside(const fs::path& directory, const fs::path& file) {
   }
 }
 
-Manifest of_directory(const fs::path& path) {
+Manifest of_directory(const fs::path& path, const std::string& wanted_type) {
   const auto json = parse_json(read_start_inside(path, manifest_file));
-  Manifest manifest = common_fields(json);
+  Manifest manifest = common_fields(json, wanted_type);
   const auto name = manifest_field<std::string>(json, "program", "the name of a file beside it");
   const fs::path program = fs::path(name).lexically_normal();
   if (program.empty() || program.is_absolute() || *program.begin() == ".." ||
@@ -215,11 +221,12 @@ bool is_plugin_script(const fs::path& path) {
   }
 }
 
-Manifest read_manifest(const std::filesystem::path& path) {
+Manifest read_manifest(const std::filesystem::path& path, const std::string& wanted_type) {
   try {
     const fs::path place = plain_path(path);
     std::error_code unreadable;
-    Manifest manifest = fs::is_directory(place, unreadable) ? of_directory(place) : of_file(place);
+    Manifest manifest = fs::is_directory(place, unreadable) ? of_directory(place, wanted_type)
+                                                            : of_file(place, wanted_type);
     manifest.path = place;
     return manifest;
   } catch (const Error& error) {

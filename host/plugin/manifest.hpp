@@ -32,8 +32,9 @@ bool is_plugin_directory(const std::filesystem::path& path);
 bool is_plugin_script(const std::filesystem::path& path);
 
 /// Reads the manifest without running the plugin. Throws, with the file and the cause, unless it is
-/// a whole plugin for this computer and this ABI.
-Manifest read_manifest(const std::filesystem::path& path);
+/// a whole plugin for this computer and this ABI. Checking file rules is the slow part, so with a
+/// `wanted_type` they are left out of a plugin that does not list it.
+Manifest read_manifest(const std::filesystem::path& path, const std::string& wanted_type = {});
 
 /// Whether `version` meets a demand such as ">=1.2, <2". Throws UsageError if it is not one.
 bool satisfies(const std::string& version, const std::string& demand);
