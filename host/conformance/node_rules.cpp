@@ -81,6 +81,16 @@ void expect_untouched(Trial& trial) {
   });
 }
 
+/// Later rules cannot count on nodes that `deed` has harmed.
+void expect_untouched_after(Trial& trial, const char* deed) {
+  try {
+    expect_untouched(trial);
+  } catch (const Error& error) {
+    trial.running.clear();
+    throw Error(fmt::format("after {}, {}", deed, error.what()));
+  }
+}
+
 /// Complains until a launch's nodes are listed, and names them if its reply did not.
 std::string unlisted(Trial& trial, Launch& launch, const Nodes& listed) {
   if (trial.can().ids_at_launch) return missing(launch.ids, listed);
@@ -402,12 +412,7 @@ void rounds(Trial& trial) {
   trial.round([](const Nodes&) {});
   // A manager that was told to delete them is busy until it has.
   trial.round([](const Nodes&) {}, false);
-  try {
-    expect_untouched(trial);
-  } catch (const Error& error) {
-    trial.running.clear();
-    throw Error(fmt::format("after a terminate that was never committed, {}", error.what()));
-  }
+  expect_untouched_after(trial, "a terminate that was never committed");
 }
 
 void stop(Trial& trial) {
@@ -446,19 +451,16 @@ void bystanders(Trial& trial) {
   skip_unless(!trial.can().desired_state, "a manager has no other cluster to try");
   sdk::Cluster cluster = trial.elsewhere();
   cluster.name += "0";
+  std::string refusal;
   try {
     const auto neighbour = trial.open(cluster, trial.subject().run_ssh);
     trial.list(*neighbour, {{sdk::tag::cluster, cluster.name}});
     neighbour->terminate({unknown_id}, Trial::permit());
   } catch (const ProviderError& error) {
-    throw Skipped{error.what()};
+    refusal = error.what();  // The call may have done harm before it failed.
   }
-  try {
-    expect_untouched(trial);
-  } catch (const Error& error) {
-    trial.running.clear();
-    throw Error(fmt::format("after a terminate in another cluster, {}", error.what()));
-  }
+  expect_untouched_after(trial, "a terminate in another cluster");
+  if (!refusal.empty()) throw Skipped{refusal};
 }
 
 void terminate(Trial& trial) {

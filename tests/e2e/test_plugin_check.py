@@ -68,6 +68,7 @@ FLAWS = [
     ("never-stops", "cloud", "stop"),
     ("refuses-unknown-ids", "plain", "terminate-unknown"),
     ("terminates-strangers", "plain", "bystanders"),
+    ("terminates-strangers-and-fails", "plain", "bystanders"),
     ("terminates-all", "plain", "terminate"),
     ("terminates-once", "plain", "terminate-again"),
     ("leaks-processes", "plain", "processes"),

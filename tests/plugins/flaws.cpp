@@ -115,12 +115,17 @@ std::optional<Json> before(const std::string& flaw, const std::string& method, J
     for (const Json& node : all["nodes"]) request["ids"].push_back(node["id"]);
   }
   static Json own_name;
-  if (is("terminates-strangers", "list"))
+  if (flaw.starts_with("terminates-strangers") && method == "list")
     own_name = request["filter"].value(tag::cluster, own_name);
-  if (is("terminates-strangers", "terminate")) {
+  if (flaw.starts_with("terminates-strangers") && method == "terminate") {
     const Json all = all_nodes();
+    const std::size_t asked = request["ids"].size();
     for (const Json& node : all["nodes"]) {
       if (node["tags"][tag::cluster] != own_name) request["ids"].push_back(node["id"]);
+    }
+    if (flaw.ends_with("-and-fails") && request["ids"].size() > asked) {
+      ask(method, request);
+      return refusal("invalid");
     }
   }
   if (is("refuses-unknown-ids", "terminate") && request["ids"].dump().starts_with("[\"cluster")) {

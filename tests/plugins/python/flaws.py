@@ -53,6 +53,12 @@ def launch_unasked(sound, request):
             sound.launch(request) if step < 2 else sound.list({})
 
 
+def terminate_strangers_and_fail(sound, ids):
+    strangers = [node.id for node in sound.list({}) if node.tags[Tag.cluster] != sound.cluster.name]
+    failures = sound.terminate([*ids, *strangers])
+    return refuse(Code.invalid) if strangers else failures
+
+
 def prepare_unasked(sound):
     with suppress(Error):
         sound.prepare(sdk.PrepareRequest())
@@ -173,6 +179,7 @@ FLAWS = {
         every_id(s) if ids[0].startswith("m") else ids)},
     "terminates-strangers": {"terminate": lambda s, ids: s.terminate(
         [*ids, *(node.id for node in s.list({}) if node.tags[Tag.cluster] != s.cluster.name)])},
+    "terminates-strangers-and-fails": {"terminate": terminate_strangers_and_fail},
     "terminates-once": {"terminate": lambda s, ids: (
         s.terminate(ids) if first_time(ids) else refuse(Code.not_found))},
     "cleans-up-once": {"cleanup": lambda s, r: (
