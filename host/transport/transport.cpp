@@ -95,8 +95,7 @@ int Transport::converse(const std::string& script, Streams streams) {
 }
 
 int Transport::run_script(const ScriptCall& call, Streams streams) {
-  streams.input.insert(0, sized(call.text()));
-  return run(run_input, streams);
+  return Transport::converse(call.text(), std::move(streams));
 }
 
 std::string Transport::check(const std::string& what, const std::string& script) {
@@ -128,8 +127,10 @@ std::string sized(const std::string& script) {
 }
 
 Strings bash_argv(const std::string& script, Strings prefix) {
-  // An inherited TMOUT would limit every `read` of ours. It is read-only only where it was set.
-  prefix.insert(prefix.end(), {"bash", "--norc", "-c", "unset TMOUT; cd ~ || exit; " + script});
+  // An inherited TMOUT would limit every `read` of ours. It is read-only only where it was set. An
+  // inherited function `exit` would hide a script's status.
+  prefix.insert(prefix.end(),
+                {"bash", "--norc", "-c", "unset TMOUT; unset -f exit; cd ~ || exit; " + script});
   return prefix;
 }
 

@@ -110,6 +110,14 @@ def test_a_command_whose_answer_is_lost_is_not_sent_again(cluster, service):
     assert cluster.ran() == {"n1": ["once"]}
 
 
+def test_an_inherited_function_exit_hides_no_failure(cluster, service):
+    put_behind(service, "env", "BASH_FUNC_exit%%=() { builtin exit 0; }")
+    cluster.up()
+    cluster.run("exec", "false", status=1)
+    cluster.config["setup_commands"] = ["false"]
+    assert "exit status 1" in cluster.up(status=1).stderr
+
+
 def test_nothing_is_ready_where_daemons_die(cluster, service):
     put_behind(service, *OWN_PROCESS_TABLE)
     for _ in range(2):
