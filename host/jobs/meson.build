@@ -1,5 +1,6 @@
 layer_sources = files(
   'attempt.cpp',
+  'bring_up.cpp',
   'capped_log.cpp',
   'controller.cpp',
   'cost_meter.cpp',

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "fleet/schedule.hpp"
 #include "jobs/attempt.hpp"
+#include "jobs/bring_up.hpp"
 #include "jobs/credential_scope.hpp"
 #include "jobs/loss_watch.hpp"
 #include "jobs/results.hpp"
 #include "jobs/task_setup.hpp"
 #include "reconcile/explanation.hpp"
-#include "reconcile/reconciler.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::jobs {
@@ -164,13 +163,13 @@ class Runner {
     using Verdict = RelaunchPolicy::Verdict;
     results_.leave();
     for (int tries = 1; job_.outcome.empty(); ++tries) {
-      Outcome outcome = order_.candidates.size() > 1 ? bring_up_unless_queued() : bring_up();
+      Outcome outcome = bring_up(cluster_, order_, record_, lease_);
       if (outcome.kind == Outcome::Kind::reached && order_.task) {
         lease_.hold();
         set_up_task(cluster_, order_, output_, outcome);
       }
       if (outcome.kind == Outcome::Kind::reached) place_results(outcome);
-      if (order_.task && order_.candidates.size() > 1) require_answer(outcome);
+      if (order_.task && order_.candidates.size() > 1) require_answer(cluster_, order_, outcome);
       if (outcome.kind == Outcome::Kind::reached) {
         lease_.hold();
         lease_.await_watchdog();
@@ -215,79 +214,6 @@ class Runner {
     if (!record_.record(change)) record_without_nodes(change);
   }
 
-  Outcome bring_up_unless_queued() {
-    Outcome outcome;
-    Tasks tasks;
-    tasks.spawn([&] {
-      outcome = bring_up();
-      tasks.cancel();
-    });
-    tasks.spawn([&] {
-      outcome = {.kind = Outcome::Kind::no_capacity, .cause = await_long_queue()};
-      tasks.cancel();
-    });
-    tasks.join();
-    return outcome;
-  }
-
-  /// Goes by the listings that the reconciler makes. Returns what the queue says.
-  std::string await_long_queue() {
-    const Duration most = time_in_queue(order_.patience.queue, job_.itinerary.rounds);
-    for (auto since = Clock::now();; sleep_for(1s)) {
-      const std::vector<Node>& nodes = cluster_.nodes();
-      const auto node = std::ranges::find_if(
-          nodes, [](const Node& it) { return it.queued && it.state == State::pending; });
-      if (node == nodes.end()) {
-        since = Clock::now();
-      } else if (Clock::now() - since >= most) {
-        return fmt::format("after {}, {} is still {}", span_text(most / 1s), label_of(*node),
-                           describe_wait(*node));
-      }
-    }
-  }
-
-  Outcome bring_up() {
-    // The watchdog is put on the head while that is being set up.
-    const auto on_locked = [this] {
-      lease_.hold();
-      return true;
-    };
-    try {
-      return Reconciler(
-                 cluster_, {cluster_.spec(), cluster_.can(), mount_digests(cluster_.spec())},
-                 {.purpose = "job",
-                  .authority = authority_of(order_),
-                  .launches = {true, {order_.candidates[candidate_].user_key}, job_.lost_zones},
-                  .on_locked = on_locked,
-                  .on_queue = [this](const std::string& wait) { explain_queue(wait); }})
-          .converge();
-    } catch (const Error& error) {
-      return {.kind = Outcome::Kind::failed, .cause = error.describe()};
-    }
-  }
-
-  /// Both an attempt and the search for a lost node wait for a listing without end. So this is the
-  /// last moment at which the job can leave a place that has stopped answering.
-  void require_answer(Outcome& outcome) {
-    using Kind = Outcome::Kind;
-    if (outcome.kind != Kind::reached && outcome.kind != Kind::connection_lost) return;
-    const auto limit = Clock::now() + order_.patience.silence;
-    for (int tries = 1;; ++tries) {
-      try {
-        cluster_.inventory().list();  // The attempt is to expect the nodes that were set up.
-        return;
-      } catch (const Error& error) {
-        log::warning("cannot list the job's nodes: {}", error.describe());
-        if (Clock::now() >= limit) {
-          outcome.kind = Kind::no_capacity;
-          outcome.cause = error.what();
-          return;
-        }
-      }
-      sleep_for(back_off(tries, 1s, 10s));
-    }
-  }
-
   /// The cluster has not started until that is done.
   void place_results(Outcome& outcome) {
     try {
@@ -296,20 +222,6 @@ class Runner {
       outcome.kind = is_cut_off(error) ? Outcome::Kind::connection_lost : Outcome::Kind::failed;
       outcome.cause = error.what();
     }
-  }
-
-  /// A recovery goes on saying what caused it.
-  void explain_queue(const std::string& wait) {
-    constexpr std::string_view mark = "waiting in the queue: ";
-    constexpr std::string_view link = "; before that, ";
-    std::string cause = job_.reason;
-    if (cause.starts_with(mark)) {
-      const auto at = cause.find(link);
-      cause = at == std::string::npos ? "" : cause.substr(at + link.size());
-    }
-    record_.explain(wait.empty()
-                        ? cause
-                        : fmt::format("{}{}{}{}", mark, wait, cause.empty() ? "" : link, cause));
   }
 
   bool begin_attempt() {

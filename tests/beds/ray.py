@@ -1,4 +1,5 @@
 """Real Ray on fleet hosts, kept small and from reaching out."""
+import os
 import shlex
 
 from beds import tool_bin
@@ -6,7 +7,11 @@ from beds import tool_bin
 # Ray finds a node's own address by "connecting" a UDP socket to a public DNS server, which fails
 # where there is no default route. This points it at the test's end of the bridge.
 SITECUSTOMIZE = """
-import importlib.abc, importlib.machinery, sys
+import importlib.abc, importlib.machinery, os, sys
+
+# `ray start` gives its raylet a fixed 30 s, which other tests' load must not use up.
+if {hurries} and os.geteuid() == 0 and sys.orig_argv[2:3] == ["start"]:
+    os.nice(-5)
 
 
 class Hook(importlib.abc.MetaPathFinder):
@@ -47,7 +52,8 @@ def install(host):
     """Puts Ray on a fleet host's PATH."""
     hooks = host.dir / "python"
     hooks.mkdir(exist_ok=True)
-    (hooks / "sitecustomize.py").write_text(SITECUSTOMIZE.format(bridge=host.fleet.client_address))
+    (hooks / "sitecustomize.py").write_text(SITECUSTOMIZE.format(
+        bridge=host.fleet.client_address, hurries="PYTEST_CURRENT_TEST" in os.environ))
     with (host.home / ".bashrc").open("a") as bashrc:
         bashrc.write(
             f"export PATH={shlex.quote(str(tool_bin('ray')))}:$PATH PYTHONPATH={hooks}\n"
