@@ -230,6 +230,7 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request,
   });
   sending_.insert(request.token);
   const OnExit at_end([&] { sending_.erase(request.token); });
+  awaited_.insert(request.token);
   sdk::Launched launched;
   try {
     launched = provider_.launch(request, [&] {
@@ -241,9 +242,11 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request,
     const sdk::Code code = error.failure().code;
     entry.answered = code != sdk::Code::unavailable && code != sdk::Code::throttled &&
                      !(code == sdk::Code::auth && tries > 1);
+    if (entry.answered) awaited_.erase(request.token);
     note();
     throw;
   }
+  awaited_.erase(request.token);
   // A repeated launch may name nodes that have come and gone.
   std::erase_if(launched.nodes, [](const Node& node) { return node.state == State::terminated; });
   for (auto& node : launched.nodes) node.tags.insert(request.tags.begin(), request.tags.end());

@@ -8,6 +8,7 @@ layer_sources = files(
   'head_relay.cpp',
   'health.cpp',
   'lock.cpp',
+  'login.cpp',
   'own_ray.cpp',
   'record.cpp',
   'shell.cpp',

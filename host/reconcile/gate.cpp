@@ -291,17 +291,42 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
   return problems;
 }
 
-Strings RemovalGate::withdraw(std::vector<Removal>& removals) {
-  if (goal_.can.reuses_machines) look_again();
+bool RemovalGate::is_put_to_use(const Node& node, const std::set<std::string>& readied) const {
+  if (reclaimed_as(cluster_, node)) return true;
+  const Node* listed = cluster_.find(node.id);
+  return listed && is_live(*listed) && is_ready(*listed) && !goal_.can.self_setup &&
+         !readied.contains(instance_of(node));
+}
+
+Strings RemovalGate::withdraw(std::vector<Removal>& removals,
+                              const std::set<std::string>& readied) {
   Batch batch;
   for (Removal& removal : removals) {
-    if (removal.is_own && !reclaimed_as(cluster_, removal.node)) batch.push_back(&removal);
+    if (removal.is_own) batch.push_back(&removal);
   }
+  const auto is_in_use = [&](const Removal* it) { return is_put_to_use(it->node, readied); };
+  const auto check = [&] {
+    look_again();
+    if (std::ranges::any_of(batch, is_in_use)) throw HeldBack{};
+  };
   Strings problems;
-  vacate_all(
-      batch, true, [] {}, problems);
-  send(
-      batch, [] {}, problems);
+  for (bool is_vacated = false; !batch.empty();) {
+    try {
+      check();
+      if (!std::exchange(is_vacated, true)) {
+        vacate_all(
+            batch, true, [] {}, problems);
+      }
+      send(batch, check, problems);
+      break;
+    } catch (const HeldBack&) {
+      std::erase_if(batch, is_in_use);
+    } catch (const ProviderError& error) {
+      problems.push_back(error.describe());
+      for (Removal* removal : batch) removal->result = Result::failed;
+      break;
+    }
+  }
   return problems;
 }
 

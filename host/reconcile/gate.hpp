@@ -81,8 +81,10 @@ class RemovalGate {
   /// then stops or terminates them. A node that cannot be cleaned up is removed all the same.
   /// Returns what went wrong, and leaves each node's result in `removals`.
   Strings remove(std::vector<Removal>& removals);
-  /// Like `remove`, for nodes that this run has launched. That needs no lock.
-  Strings withdraw(std::vector<Removal>& removals);
+  /// Like `remove`, for nodes that this run has launched. That needs no lock, so it holds back a
+  /// node that another client has put to use: one that is ready, and not among the instances that
+  /// this run has `readied`.
+  Strings withdraw(std::vector<Removal>& removals, const std::set<std::string>& readied);
 
  private:
   using Batch = std::vector<Removal*>;
@@ -92,6 +94,7 @@ class RemovalGate {
   void require_same_life(const Node& node) const;
   void require_not_started_since() const;
   void require_vouched();
+  bool is_put_to_use(const Node& node, const std::set<std::string>& readied) const;
   void look_again();
   void require_clear(const Batch& batch);
   void require_not_reclaimed(const Batch& batch) const;

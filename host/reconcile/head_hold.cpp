@@ -1,6 +1,6 @@
 #include "reconcile/head_hold.hpp"
 
-#include "reconcile/update.hpp"
+#include "node/login.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 

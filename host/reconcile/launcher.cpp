@@ -14,6 +14,10 @@ sdk::NodeConfigs prepare_provider(Cluster& cluster, bool read_only, int head_cho
   return cluster.prepare_for_head(head_choice, key, read_only);
 }
 
+bool is_for_head(const sdk::LaunchRequest& request) {
+  return sdk::matches(request.tags, {{tag::kind, "head"}});
+}
+
 std::map<std::string, int> worker_launches(const Plan& plan) {
   std::map<std::string, int> counts;
   for (const auto& action : plan.actions) {

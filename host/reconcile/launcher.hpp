@@ -9,6 +9,8 @@ namespace clusterhost {
 /// Lets the provider make, or with `read_only` find, what launches need.
 sdk::NodeConfigs prepare_provider(Cluster& cluster, bool read_only, int head_choice = 0);
 
+bool is_for_head(const sdk::LaunchRequest& request);
+
 /// How many launches of each worker type the plan has.
 std::map<std::string, int> worker_launches(const Plan& plan);
 

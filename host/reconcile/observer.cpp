@@ -39,6 +39,10 @@ void Observer::list() {
       --expected_[type_of(node)];
       state.launched = true;
     }
+    if (state.node.id.empty() && !is_ready(node) &&
+        cluster_.inventory().awaits_answer(tag_of(node, tag::token))) {
+      state.launched = true;
+    }
     correct(state, std::move(node));
   }
   for (const auto& instance : expected) {

@@ -126,7 +126,13 @@ Outcome Reconciler::converge() {
       prepare();
     }
     while (!history_.needs_nothing) {
-      const Step step = round();
+      Step step{};
+      try {
+        step = round();
+      } catch (const Refused& refusal) {
+        give_way(refusal);
+        throw;
+      }
       if (step == Step::yielded) {
         release();
         return {Outcome::Kind::yielded};

@@ -99,6 +99,8 @@ class Reconciler {
   void leave_notes();
   void unlock();
   void check_rivals(const Plan& plan);
+  std::vector<sdk::LaunchRequest> open_launches() const;
+  void give_way(const Refused& refusal);
   [[noreturn]] void withdraw(const std::string& reason);
 
   // reconciler_queue.cpp

@@ -8,10 +8,6 @@
 namespace clusterhost {
 namespace {
 
-bool is_for_head(const sdk::LaunchRequest& request) {
-  return sdk::matches(request.tags, {{tag::kind, "head"}});
-}
-
 /// A provider without tokens may list nothing of a launch until it has delivered.
 void warn_of_unseen_launches(const Goal& goal) {
   if (goal.can.launch_tokens || goal.can.self_setup) return;

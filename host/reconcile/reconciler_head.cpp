@@ -62,7 +62,8 @@ bool Reconciler::take_head(const Plan& plan) {
   // While our own head boots, nobody else can have it, so its workers need not wait. A head that is
   // up at once is worth a second's wait for the lock.
   if (!head->launched || hold_.state() > Hold::taking || head->phase == Phase::failed) return false;
-  if (const auto left = history_.head_launched_at.value() + 1s - Clock::now(); left > 0s) {
+  const auto launched_at = history_.head_launched_at.value_or(Clock::time_point());
+  if (const auto left = launched_at + 1s - Clock::now(); left > 0s) {
     pace_.wait_at_most(std::chrono::ceil<Duration>(left));
     return false;
   }
@@ -95,14 +96,6 @@ void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   try {
     gate_.require_ours();
   } catch (Refused& refusal) {
-    // Ours has won the race, but the loser's head is still there, and may be about to go.
-    const auto is_rival = [&](const Node& it) {
-      return is_head(it) && is_live(it) && it.id != node.id;
-    };
-    if (head && head->launched && !is_ready(node) &&
-        std::ranges::any_of(cluster_.nodes(), is_rival)) {
-      withdraw(fmt::format("a colleague launched a head at the same time, and {}", refusal.what()));
-    }
     if (head && head->phase == Phase::starting) {
       refusal.add_context("the head was started to find that out, and is left running");
     }
@@ -193,11 +186,42 @@ void Reconciler::check_rivals(const Plan& plan) {
   }
 }
 
+/// This run's launches that may have made nodes which no listing has shown.
+std::vector<sdk::LaunchRequest> Reconciler::open_launches() const {
+  std::vector<sdk::LaunchRequest> launches;
+  for (auto& [request, is_recent] : cluster_.inventory().unanswered()) {
+    if (cluster_.inventory().awaits_answer(request.token)) launches.push_back(std::move(request));
+  }
+  return launches;
+}
+
+/// A run that is refused must not leave a new head beside another's, even if its own would win.
+void Reconciler::give_way(const Refused& refusal) {
+  bool has_own = std::ranges::any_of(open_launches(), is_for_head);
+  bool has_rival = false;
+  for (const auto& [instance, state] : observer_.all()) {
+    if (!is_head(state.node) || !is_live(state.node)) continue;
+    has_own = has_own || (state.launched && !is_ready(state.node));
+    has_rival = has_rival || !state.launched;
+  }
+  if (!goal_.down && has_own && has_rival) {
+    withdraw(fmt::format("a colleague launched a head at the same time, and {}", refusal.what()));
+  }
+}
+
 /// Removes what this run launched, and nothing else.
 void Reconciler::withdraw(const std::string& reason) {
   hold_.cancel();
   end_work();
   backend_->settle();
+  Strings left;
+  for (const auto& request : open_launches()) {
+    try {
+      for (const auto& node : launcher_.repeat(request).nodes) observer_.add_launched(node);
+    } catch (const Error&) {
+      left.push_back(fmt::format("any node with the tag {}={}", tag::token, request.token));
+    }
+  }
   Removals own;
   for (const auto& [instance, state] : observer_.all()) {
     if (!state.launched || state.phase == Phase::leaving) continue;
@@ -205,12 +229,23 @@ void Reconciler::withdraw(const std::string& reason) {
                    {.verb = Verb::terminate, .node = state.node.id, .discards_disk = true},
                    true});
   }
-  const Strings problems = gate_.withdraw(own);
-  const bool is_whole = std::ranges::all_of(own, [](const auto& removal) {
-    return removal.result == RemovalGate::Removal::Result::accepted;
-  });
-  Error error(reason, is_whole ? "this run has removed the nodes that it launched"
-                               : "run `clusterhost down` to remove what is left");
+  const Strings problems = gate_.withdraw(own, updater_.readied());
+  Strings in_use;
+  for (const auto& [node, action, is_own, result] : own) {
+    using Result = RemovalGate::Removal::Result;
+    if (result == Result::accepted) continue;
+    (result == Result::held_back ? in_use : left).push_back(node.id);
+  }
+  std::string hint = "this run has removed the nodes that it launched";
+  if (!in_use.empty())
+    hint += ", but for those that another client now uses: " + join(in_use, ", ");
+  if (!left.empty()) {
+    hint = fmt::format(
+        "this run could not remove {}; see `clusterhost status`, and `down` if the "
+        "cluster is not wanted",
+        join(left, ", "));
+  }
+  Error error(reason, hint);
   for (const auto& problem : problems) error.add_context(problem);
   throw Error(error);
 }

@@ -41,12 +41,8 @@ struct UpdateContext {
   Delivery& delivery;
   HeadProgress& head;
   Semaphore& slots;
+  std::set<std::string>& readied;  ///< The instances that the run has asked to be tagged as ready.
 };
-
-/// Connects, and keeps trying until `deadline` while the node may still be booting. If that takes a
-/// command, `look` may send one that is needed anyway. It must change nothing.
-Route await_login(Cluster& cluster, const Node& node, Clock::time_point deadline,
-                  const std::function<void()>& look = {});
 
 /// Does the node's work and marks it ready, or else marks it failed and throws. Returns the node's
 /// probe as it is afterwards. It works on copies of `node` and `probe`. For `was_updated`, see

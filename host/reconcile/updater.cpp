@@ -14,8 +14,8 @@ Updater::Updater(Cluster& cluster, const Goal& goal, ShellOptions shell, Pace& p
       on_failure_(std::move(on_failure)),
       delivery_(cluster, {!goal.workers_only, [this] { return workers_to_serve(); }}),
       tags_(cluster, [this] { return updates_; }),
-      context_{cluster, goal, shell, tags_, delivery_, head_, slots_},
-      head_context_{cluster, goal, shell, tags_, delivery_, head_, head_slot_} {}
+      context_{cluster, goal, shell, tags_, delivery_, head_, slots_, readied_},
+      head_context_{cluster, goal, shell, tags_, delivery_, head_, head_slot_, readied_} {}
 
 /// An estimate, since some may not have been launched yet.
 std::size_t Updater::workers_to_serve() const {

@@ -16,6 +16,8 @@ class Updater {
   HeadProgress& head() { return head_; }
   const HeadProgress& head() const { return head_; }
   bool is_busy() const { return updates_ > 0; }
+  /// See UpdateContext.
+  const std::set<std::string>& readied() const { return readied_; }
 
   /// True if there is nothing to do for the node but wait, or give up.
   bool is_booting(NodeState& state);
@@ -35,6 +37,7 @@ class Updater {
   Semaphore head_slot_;  ///< Workers may hold all the others while they wait for the head's files.
   Delivery delivery_;
   std::size_t updates_ = 0;
+  std::set<std::string> readied_;
   TagWriter tags_;
   UpdateContext context_;
   UpdateContext head_context_;

@@ -136,6 +136,10 @@ Json Cloud::answer(const Caller& caller, const std::string& method, const Json& 
     if (machine->state() == State::terminated)
       failures[change.id] = {Code::not_found, "it is gone"};
     for (const auto& [key, value] : change.tags) machine->node.tags[key] = value;
+    if (sdk::matches(change.tags, {{tag::status, status::up_to_date}})) {
+      machine->readied_by.insert(caller.run);
+      machine->readied_at = Clock::now();
+    }
   }
   return {{"failures", failures}};
 }
@@ -237,6 +241,7 @@ Json Cloud::change(const Caller& caller, const std::string& method, const Json& 
                          : method == "stop" ? State::stopping
                                             : State::terminating;
     machine.settles_at = Clock::now() + up_to(method == "start" ? 10s : 3s);
+    if (method == "start") machine.started_at = Clock::now();
     const bool lags = method == "start" && can.find && is_hostile && percent(30);
     machine.seems_stopped_until = Clock::now() + (lags ? up_to(usual_lag) : 0ms);
     has_hidden_a_start = has_hidden_a_start || lags;

@@ -35,6 +35,9 @@ class Machine {
   Clock::time_point seems_stopped_until;  ///< In listings, after it has been started.
   int launched_by = 0;                    ///< A run's number.
   int launched_from = 0;                  ///< A computer's.
+  std::set<int> readied_by;               ///< The runs that have tagged it as ready.
+  Clock::time_point readied_at;           ///< When one last did.
+  Clock::time_point started_at;           ///< When it was last started from stopped.
   Clock::time_point queued_until;         ///< If `node.queued`.
   std::chrono::seconds time_limit{};      ///< From then on, unless it is 0.
   bool has_expired = false;

@@ -24,6 +24,10 @@ test('simulation of failover', simulation, args: ['2000001', '2000008'], timeout
 
 # Stories that once went wrong.
 foreach seed : [
+  '263',
+  '313',
+  '373',
+  '2563',
   '4807',
   '11081',
   '15660',

@@ -39,6 +39,14 @@ void Referee::note_counts(Run& run) {
   for (const auto& [name, now] : count(anyone)) run.peak[name] = std::max(run.peak[name], now);
 }
 
+void Referee::note_first_sight(Run& run, const std::vector<Machine*>& listed) {
+  std::vector<Machine*> seen;
+  std::ranges::copy_if(listed, std::back_inserter(seen),
+                       [](const Machine* machine) { return is_head(machine->node); });
+  run.machines_at_plan = cloud_.machines.size();
+  if (seen.size() == 1 && seen[0]->state() == State::stopped) run.stopped_head = seen[0];
+}
+
 void Referee::check_launch(const Run& run, const sdk::LaunchRequest& request) {
   expect(run.consents, "a node was launched without consent");
   expect(run.verb != Run::Verb::start || request.tags.at(tag::kind) != "head",
@@ -141,6 +149,26 @@ void Referee::check_heads(const Run& run, const Machine& removed) {
   }
 }
 
+/// A cluster keeps its life when it is started, but whoever starts it wants it.
+void Referee::check_not_started_since(const Run& run, const Machine& removed) {
+  Machine* head = run.stopped_head;
+  if (!head || (run.verb != Run::Verb::down && run.verb != Run::Verb::stop)) return;
+  const auto shown_at = std::max({head->started_at, head->seems_stopped_until, head->listed_at});
+  expect(!head->is_live() || shown_at > Clock::now() - reaction_time,
+         "identity: " + removed.node.id + " is of a cluster that has been started since");
+}
+
+/// A run may take back what it has launched without the lock, but not once another has set it up.
+void Referee::check_taking_back(const Run& run, Machine& machine) {
+  const bool is_locked = std::ranges::any_of(
+      cloud_.machines, [&](Machine& head) { return head.cluster_lock().holder == run.number; });
+  if (run.verb != Run::Verb::up || is_locked || is_beyond_keeping(machine)) return;
+  expect(!is_ready(machine.node) || machine.readied_by.empty() ||
+             machine.readied_by.contains(run.number) ||
+             std::max(machine.readied_at, machine.listed_at) > Clock::now() - reaction_time,
+         "lock: " + machine.node.id + " was taken back while another client used it");
+}
+
 /// Whether it, or another host of its group, has failed or gone.
 bool Referee::is_beyond_keeping(Machine& machine) {
   return std::ranges::any_of(cloud_.machines, [&](Machine& host) {
@@ -167,10 +195,12 @@ void Referee::check_removal(const Run& run, Machine& machine, bool keeps_disk) {
   }
   // An `up` whose head is lost or beaten takes back what it launched.
   const bool is_own = run.tokens.contains(tag_of(node, tag::token));
-  if (machine.state() == State::terminated || (is_own && run.verb != Run::Verb::autoscale)) return;
+  if (machine.state() == State::terminated) return;
+  if (is_own && run.verb != Run::Verb::autoscale) return check_taking_back(run, machine);
 
   expect(run.verb == Run::Verb::autoscale || !is_of_a_later_life(run, machine),
          "identity: " + node.id + " is of a later life of the cluster");
+  check_not_started_since(run, machine);
   check_heads(run, machine);
   if (run.verb == Run::Verb::stop) return;
   if (run.verb == Run::Verb::start) {
@@ -182,6 +212,14 @@ void Referee::check_removal(const Run& run, Machine& machine, bool keeps_disk) {
   expect(keeps_disk || !cloud_.can.keep_stopped || run.purges || node.spot || has_only_waited ||
              machine.state() == State::failed || machine.state() == State::terminating,
          "disk: " + node.id + " was terminated");
+}
+
+void Referee::check_refusal(const Run& run) {
+  for (const Machine* machine : cloud_.live()) {
+    expect(machine->launched_by != run.number || !is_head(machine->node) ||
+               is_ready(machine->node) || count(anyone)[heads] == 1,
+           "an `up` that was refused left its head " + machine->node.id + " beside another");
+  }
 }
 
 void Referee::check_converged(const ClusterSpec& spec) {

@@ -27,6 +27,7 @@ struct Run {
   std::set<std::string> tokens;
   /// How many had ever been made when it first saw the cluster.
   std::optional<std::size_t> machines_at_plan;
+  Machine* stopped_head = nullptr;  ///< If that is all the head that there was by then.
   /// The most that there have been while it ran: workers by type, all workers, and heads.
   std::map<std::string, int> peak;
   std::set<NodeId> told_idle;
@@ -48,8 +49,12 @@ class Referee {
   bool refuses_key(const Machine& machine, const Run& run) const;
 
   void note_counts(Run& run);
+  void note_first_sight(Run& run, const std::vector<Machine*>& listed);
   void check_launch(const Run& run, const sdk::LaunchRequest& request);
   void check_removal(const Run& run, Machine& machine, bool keeps_disk);
+  /// After an `up` has been told that the cluster is somebody else's, or says that it has
+  /// withdrawn.
+  void check_refusal(const Run& run);
   void check_converged(const ClusterSpec& spec);
   void check_nothing_runs();
   void check_nothing_is_left(const ClusterSpec& spec);
@@ -63,6 +68,8 @@ class Referee {
   bool is_of_a_later_life(const Run& run, const Machine& machine) const;
   bool is_beyond_keeping(Machine& machine);
   void check_heads(const Run& run, const Machine& removed);
+  void check_not_started_since(const Run& run, const Machine& removed);
+  void check_taking_back(const Run& run, Machine& machine);
 
   Cloud& cloud_;
   std::string verdict_;

@@ -25,7 +25,8 @@ constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
 
 class Story {
  public:
-  Story(fs::path dir, bool has_alternatives) : dir_(std::move(dir)) {
+  Story(fs::path dir, bool has_alternatives, bool has_race)
+      : dir_(std::move(dir)), has_race_(has_race) {
     cloud_->has_shortages = has_alternatives && !can_.desired_state && !can_.reuses_machines;
     if (cloud_->has_shortages) markets_ = {"b", "c"};
     for (std::size_t i = 0; i < edition_.size(); ++i) edition_[i] = between(0, last_choices[i]);
@@ -33,7 +34,7 @@ class Story {
     if (!can_.reuses_machines) edition_.back() = 0;
     referee_.has_one_journal = users_ == 1;
     referee_.has_strangers =
-        users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(30);
+        users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(has_race_ ? 50 : 30);
     has_two_names_ = referee_.has_strangers || percent(50);
   }
 
@@ -41,6 +42,7 @@ class Story {
     log::info("{} users; strangers {}; autoscaler {}; lag {} ms; {}", users_,
               referee_.has_strangers, autoscales_, cloud_->most_lag.count(), Json(can_).dump());
     begin(0, {Verb::up});
+    if (has_race_) race();
     if (cloud_->most_lag > Cloud::usual_lag && percent(60)) think_better_of_it();
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
@@ -127,6 +129,18 @@ class Story {
       carry_out(1, {.verb = Verb::down, .consents = false});
     sleep_for(up_to(1min));
     carry_out(0, {Verb::down});
+  }
+
+  /// Both users begin the cluster at once, and one may sleep through the other's `up`.
+  void race() {
+    sleep_for(up_to(1s));
+    begin(1, {Verb::up});
+    if (percent(30)) return;
+    sleep_for(up_to(10s));
+    const int sleeper = between(0, 1);
+    suspend(sleeper, 1min);
+    computers_[1 - sleeper].command.join();
+    carry_out(1 - sleeper, {Verb::up});
   }
 
   /// While one user's command sleeps, the other makes the cluster anew.
@@ -364,7 +378,14 @@ class Story {
     reconciler.preview(plan);
     if (!plan.actions.empty()) confirm(run);
     reconciler.approve(plan);
-    reconciler.converge().require();
+    const Outcome outcome = reconciler.converge();
+    try {
+      outcome.require();
+    } catch (const Error& error) {
+      const bool has_withdrawn = error.hint() == "this run has removed the nodes that it launched";
+      if (outcome.kind == Outcome::Kind::refused || has_withdrawn) referee_.check_refusal(run);
+      throw;
+    }
     if (!autoscales_ || !run.consents || !claim.empty()) return;
     reconciler.hold();
     if (plan.actions.empty()) {
@@ -452,14 +473,14 @@ class Story {
     // No client can guard against falling asleep between its last check and the call.
     if (method != "terminate" && method != "stop" && method != "commit") computer.await_waking();
     if (run.has_crashed || churns) throw Cancelled{};
-    bool lists_nodes = false;
+    std::vector<Machine*> listed;
     const Cloud::Caller caller{
         run.number,
         run.computer,
         *run.spec,
         [&](Machine& machine) {
-          lists_nodes = lists_nodes ||
-                        (!Cloud::is_foreign(machine.node) && machine.state() != State::terminating);
+          if (Cloud::is_foreign(machine.node) || machine.state() == State::terminating) return;
+          listed.push_back(&machine);
         },
         [&](const auto& launch) { referee_.check_launch(run, launch); },
         [&](Machine& machine, bool keeps_disk) {
@@ -476,7 +497,7 @@ class Story {
         for (Computer& each : computers_) referee_.note_counts(each.run);
       });
       Json reply = cloud_->call(caller, method, request);
-      if (lists_nodes && !run.machines_at_plan) run.machines_at_plan = cloud_->machines.size();
+      if (!listed.empty() && !run.machines_at_plan) referee_.note_first_sight(run, listed);
       computer.await_waking();
       return reply;
     } catch (const ProviderError&) {
@@ -527,7 +548,8 @@ class Story {
   }
 
   fs::path dir_;
-  const int users_ = between(1, 2);
+  const bool has_race_;
+  const int users_ = has_race_ ? 2 : between(1, 2);
   const bool autoscales_ = percent(40);
   std::unique_ptr<Cloud> cloud_ = Cloud::choose();
   const sdk::Capabilities& can_ = cloud_->can;
@@ -551,7 +573,8 @@ std::string play(std::uint64_t seed, const fs::path& dir) {
   reseed(seed);
   try {
     if (seed >= first_failover_seed) return play_failover(dir);
-    return seed >= first_job_seed ? play_job(dir) : Story(dir, seed % 10 == 5).play();
+    if (seed >= first_job_seed) return play_job(dir);
+    return Story(dir, seed % 10 == 5, seed % 10 == 3).play();
   } catch (const std::exception& error) {
     return std::string("an unexpected exception: ") + error.what();
   }

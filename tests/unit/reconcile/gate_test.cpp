@@ -308,8 +308,21 @@ TEST_CASE_METHOD(Bench, "without the lock, a run takes back only what it launche
   open();
   std::vector<RemovalGate::Removal> all{{nodes[0], action_for(nodes[0])},
                                         {nodes[1], action_for(nodes[1]), true}};
-  gate->withdraw(all);
+  gate->withdraw(all, {instance_of(nodes[1])});
   CHECK(calls == Strings{"terminate w"});
+}
+
+TEST_CASE_METHOD(Bench, "a run does not take back a node that another client has made ready") {
+  nodes = {worker("ours"), worker("theirs"), worker("blank")};
+  for (Node& node : nodes) node.tags[tag::status] = status::uninitialized;
+  open();
+  std::vector<RemovalGate::Removal> all;
+  for (const Node& node : nodes) all.push_back({node, action_for(node), true});
+  nodes[0].tags[tag::status] = nodes[1].tags[tag::status] = status::up_to_date;
+  sleep_for(1100ms);  // A listing of the last second is taken as current.
+  gate->withdraw(all, {instance_of(nodes[0])});
+  CHECK(calls == Strings{"terminate ours blank"});
+  CHECK(all[1].result == Result::held_back);
 }
 
 TEST_CASE_METHOD(Bench, "consent: leave to stop a cluster is none to terminate a later node") {

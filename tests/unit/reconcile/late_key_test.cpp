@@ -2,7 +2,7 @@
 #include <catch2/catch.hpp>
 #include <clusterhost/wire.hpp>
 
-#include "reconcile/update.hpp"
+#include "node/login.hpp"
 #include "samples.hpp"
 
 using namespace clusterhost;
