@@ -195,16 +195,25 @@ std::vector<sdk::LaunchRequest> Reconciler::open_launches() const {
   return launches;
 }
 
-/// A run that is refused must not leave a new head beside another's, even if its own would win.
+/// A run that is refused must not leave a new head beside another's, even if its own would win. The
+/// other's workers may be listed before their head is.
 void Reconciler::give_way(const Refused& refusal) {
-  bool has_own = std::ranges::any_of(open_launches(), is_for_head);
-  bool has_rival = false;
-  for (const auto& [instance, state] : observer_.all()) {
-    if (!is_head(state.node) || !is_live(state.node)) continue;
-    has_own = has_own || (state.launched && !is_ready(state.node));
-    has_rival = has_rival || !state.launched;
+  std::optional<std::string> own_life;
+  for (auto& request : open_launches()) {
+    if (is_for_head(request)) own_life = request.tags[tag::life];
   }
-  if (!goal_.down && has_own && has_rival) {
+  for (const auto& [instance, state] : nodes()) {
+    const Node& node = state.node;
+    if (state.launched && is_head(node) && is_live(node) && !is_ready(node)) {
+      own_life = tag_of(node, tag::life);
+    }
+  }
+  const auto is_rival = [&](const NodeStates::value_type& entry) {
+    const Node& node = entry.second.node;
+    return !entry.second.launched && !is_unknown_host(node) &&
+           ((is_head(node) && is_live(node)) || tag_of(node, tag::life) != own_life);
+  };
+  if (!goal_.down && own_life && std::ranges::any_of(nodes(), is_rival)) {
     withdraw(fmt::format("a colleague launched a head at the same time, and {}", refusal.what()));
   }
 }
