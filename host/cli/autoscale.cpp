@@ -4,6 +4,7 @@
 #include "cli/cluster_access.hpp"
 #include "fleet/owner.hpp"
 #include "fleet/saved_copy.hpp"
+#include "plugin/discovery.hpp"
 #include "reconcile/explanation.hpp"
 #include "reconcile/launcher.hpp"
 #include "scale/autoscaler_files.hpp"
@@ -67,6 +68,7 @@ int autoscale(const Invocation& call) {
   }
   if (!call.has("once")) log::configure({.verbose = call.has("verbose"), .timestamps = true});
   const auto open = [&] {
+    forget_plugins();
     auto cluster = open_cluster(call);
     require_whole_file(cluster->spec());
     if (cluster->is_bootstrap_due()) cluster->bootstrap(false);

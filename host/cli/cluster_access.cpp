@@ -189,7 +189,8 @@ ClusterFile read_named_file(const std::string& path, const Strings& plugins,
       return ops::file_for(*record, plugins, overrides);
     require_path_like(path);
   }
-  ClusterFile file = read_cluster_file(scale::own_head_file(path), rules_from(plugins), overrides);
+  ClusterFile file =
+      read_cluster_file(scale::own_head_file(path), remembered_rules(plugins), overrides);
   file.plugins = plugins;
   if (file.spec.on_head) set_place(Place::head);
   return file;
@@ -228,12 +229,11 @@ void report_diagnostics(const ClusterFile& file) {
 std::unique_ptr<Cluster> open_provider(const Invocation& call, ClusterFile& file,
                                        bool plugin_optional) {
   const std::string& type = file.spec.provider_type;
-  const auto plugins =
-      discover_plugins(file.plugins.empty() ? call.all("plugin") : file.plugins, type);
   if (type.empty()) return nullptr;
-  const Plugin* plugin = plugin_serving(plugins, file.spec.provider);
+  const Strings given = file.plugins.empty() ? call.all("plugin") : file.plugins;
+  const Plugin* plugin = remembered_plugin(given, file.spec.provider);
   if (!plugin) {
-    sdk::Problem problem = unknown_type(type, served_types(plugins));
+    sdk::Problem problem = unknown_type(type, served_types(discover_plugins(given)));
     problem.warning = plugin_optional;
     file.report(std::move(problem));
     return nullptr;

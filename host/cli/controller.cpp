@@ -8,6 +8,7 @@
 #include "jobs/runner.hpp"
 #include "jobs/server.hpp"
 #include "jobs/watchdog.hpp"
+#include "plugin/discovery.hpp"
 #include "plugin/place.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
@@ -124,7 +125,10 @@ int controller_down(const Invocation& call) {
 int watchdog(const Invocation& call) {
   log::configure({.timestamps = true});
   const fs::path kit = fs::absolute(call.arguments.front()).parent_path();
-  jobs::run_watchdog(kit.parent_path(), [&] { return open_cluster(call); });
+  jobs::run_watchdog(kit.parent_path(), [&] {
+    forget_plugins();
+    return open_cluster(call);
+  });
   return 0;
 }
 

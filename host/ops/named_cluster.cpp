@@ -13,25 +13,11 @@
 namespace clusterhost::ops {
 namespace {
 
-/// Reading the manifests anew for each row would be most of what `list` costs.
-const Plugin* find_plugin(const Strings& given, const Json& provider) {
-  static std::map<Strings, std::vector<Plugin>> found;
-  if (!found.contains(given)) found[given] = discover_plugins(given);
-  return plugin_serving(found.at(given), provider);
-}
-
-RuleSource rules_with(const Strings& given) {
-  return [given](const Json& provider) {
-    const Plugin* plugin = find_plugin(given, provider);
-    return rules_of(plugin ? &plugin->manifest : nullptr, provider);
-  };
-}
-
 /// One that was merely found gives way to whichever is found now, which may be its upgrade.
 Strings plugins_for(const ClusterRecord& record, Strings given) {
   std::error_code none;
   if (fs::exists(record.plugin, none) &&
-      (record.is_plugin_given || !find_plugin(given, record.copy.at("provider")))) {
+      (record.is_plugin_given || !remembered_plugin(given, record.copy.at("provider")))) {
     given.push_back(record.plugin);
   }
   return given;
@@ -46,7 +32,7 @@ std::optional<ClusterFile> read_own_file(const ClusterRecord& record, const Stri
   if (!overrides.max_workers) overrides.max_workers = record.overrides.max_workers;
   overrides.directory = record.overrides.directory;
   const Strings all_plugins = plugins_for(record, plugins);
-  ClusterFile file = read_cluster_file(record.file, rules_with(all_plugins), overrides);
+  ClusterFile file = read_cluster_file(record.file, remembered_rules(all_plugins), overrides);
   file.plugins = all_plugins;
   return file;
 }
@@ -71,7 +57,7 @@ std::optional<ClusterFile> read_controllers_file(const ClusterRecord& record,
   const auto site = jobs::saved_site(record.name);
   if (!site) return std::nullopt;
   return parse_cluster_file(jobs::plain_file(record.name, *site).dump(), record.name,
-                            rules_with(plugins_for(record, plugins)));
+                            remembered_rules(plugins_for(record, plugins)));
 }
 
 // A file that now points elsewhere may have that place's secrets, which this one must not be sent.
@@ -170,7 +156,7 @@ ClusterFile saved_file(const ClusterRecord& record, const Strings& plugins,
   const Strings all_plugins = plugins_for(record, plugins);
   ClusterFile file =
       parse_cluster_file(write_cluster_file(copy, mounts_of(copy, {})),
-                         "the saved copy of " + record.name, rules_with(all_plugins));
+                         "the saved copy of " + record.name, remembered_rules(all_plugins));
   // Nobody can act on a warning about a copy.
   std::erase_if(file.diagnostics, [](const Diagnostic& found) { return found.problem.warning; });
   file.spec.why_saved_copy = why;
@@ -195,7 +181,7 @@ std::unique_ptr<Cluster> open_recorded(const ClusterFile& file) {
   for (const auto& diagnostic : file.diagnostics) {
     if (!diagnostic.problem.warning) throw Error(file.describe(diagnostic));
   }
-  const Plugin* plugin = find_plugin(file.plugins, file.spec.provider);
+  const Plugin* plugin = remembered_plugin(file.plugins, file.spec.provider);
   if (!plugin) {
     throw Error(fmt::format("no plugin serves the provider type \"{}\"", file.spec.provider_type),
                 "install one with `clusterhost plugin install`, or pass --plugin PATH");

@@ -1,6 +1,7 @@
 #include "plugin/discovery.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "plugin/abi_1_0.hpp"
@@ -29,6 +30,12 @@ std::vector<fs::path> plugins_in(const fs::path& place) {
   }
   std::vector<fs::path> found(shared_objects.begin(), shared_objects.end());
   found.insert(found.end(), programs.begin(), programs.end());
+  return found;
+}
+
+/// What was found, by the paths that were given and the type that was wanted.
+auto& searches() {
+  static std::map<std::pair<Strings, std::string>, std::vector<Plugin>> found;
   return found;
 }
 
@@ -96,6 +103,24 @@ RuleSource rules_from(const Strings& given) {
     return rules_of(plugin ? &plugin->manifest : nullptr, provider);
   };
 }
+
+RuleSource remembered_rules(const Strings& given) {
+  return [given](const Json& provider) {
+    const Plugin* plugin = remembered_plugin(given, provider);
+    return rules_of(plugin ? &plugin->manifest : nullptr, provider);
+  };
+}
+
+const Plugin* remembered_plugin(const Strings& given, const Json& provider) {
+  const std::string type = provider.value("type", "");
+  auto found = searches().find({given, type});
+  if (found == searches().end()) {
+    found = searches().insert({{given, type}, discover_plugins(given, type)}).first;
+  }
+  return plugin_serving(found->second, provider);
+}
+
+void forget_plugins() { searches().clear(); }
 
 std::string controller_host_type(const std::vector<Plugin>& plugins) {
   for (const Plugin& plugin : plugins) {

@@ -30,6 +30,14 @@ FileRules rules_of(const Manifest* plugin, const sdk::Json& provider);
 /// The rules of whichever plugin serves a section. `given` are the paths from --plugin.
 RuleSource rules_from(const Strings& given);
 
+/// The same, and the plugin that serves a section or null, from one search for each type. Searching
+/// is much of what a short command costs.
+RuleSource remembered_rules(const Strings& given);
+const Plugin* remembered_plugin(const Strings& given, const sdk::Json& provider);
+
+/// For a process that lives long enough to see plugins come and go.
+void forget_plugins();
+
 /// The provider type of a controller for which the settings name only a host.
 std::string controller_host_type(const std::vector<Plugin>& plugins);
 

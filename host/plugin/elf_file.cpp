@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "support/error.hpp"
 #include "support/fd.hpp"
@@ -25,25 +26,24 @@ class ElfFile {
     struct stat status {};
     if (!file_ || fstat(file_.get(), &status) != 0) throw Error(std::strerror(errno));
     size_ = status.st_size;
-    header_ = entry<ElfW(Ehdr)>(0, 0);
+    header_ = table<ElfW(Ehdr)>(0, 1).front();
     if (header_.e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
         header_.e_machine != __ehdr_start.e_machine) {
       throw Error("it was built for another processor architecture");
     }
     if (header_.e_type != ET_DYN) throw Error("it is not a shared object", "link it with -shared");
-    for (std::size_t i = 0; i < header_.e_phnum; ++i) {
-      const auto segment = entry<ElfW(Phdr)>(header_.e_phoff, i);
+    for (const auto& segment : table<ElfW(Phdr)>(header_.e_phoff, header_.e_phnum)) {
       require(segment.p_offset, segment.p_filesz);
     }
   }
 
   /// Empty if there is no such section.
   std::string section(std::string_view name, std::size_t limit) const {
-    if (header_.e_shnum == 0) return {};
-    const auto table = entry<ElfW(Shdr)>(header_.e_shoff, header_.e_shstrndx);
-    const std::string names = bytes(table.sh_offset, table.sh_size);
-    for (std::size_t i = 0; i < header_.e_shnum; ++i) {
-      const auto section = entry<ElfW(Shdr)>(header_.e_shoff, i);
+    if (header_.e_shstrndx >= header_.e_shnum) return {};
+    const auto sections = table<ElfW(Shdr)>(header_.e_shoff, header_.e_shnum);
+    const auto& of_names = sections[header_.e_shstrndx];
+    const std::string names = bytes(of_names.sh_offset, of_names.sh_size);
+    for (const auto& section : sections) {
       if (section.sh_name < names.size() && name == names.c_str() + section.sh_name) {
         return bytes(section.sh_offset, std::min(section.sh_size, limit));
       }
@@ -68,11 +68,11 @@ class ElfFile {
   }
 
   template <class T>
-  T entry(std::size_t table, std::size_t index) const {
-    require(table, (index + 1) * sizeof(T));
-    T value;
-    std::memcpy(&value, bytes(table + index * sizeof(T), sizeof(T)).data(), sizeof(T));
-    return value;
+  std::vector<T> table(std::size_t offset, std::size_t count) const {
+    const std::string data = bytes(offset, count * sizeof(T));
+    std::vector<T> entries(count);
+    data.copy(reinterpret_cast<char*>(entries.data()), data.size());
+    return entries;
   }
 
   Fd file_;
