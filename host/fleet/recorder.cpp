@@ -233,6 +233,7 @@ bool Recorder::may_yet_appear(const ClusterRecord& record) const {
   // A journal shows a launch's nodes until a listing does, if it was told their ids.
   const bool is_in_journal = cluster_.can().ids_at_launch && record.local_dir == draft_.local_dir;
   return is_within(Clock::now() - cluster_.listed_at()) || cluster_.inventory().has_open_launch() ||
+         cluster_.provider().has_doubted_listing() ||
          (record.is_awaited && !is_in_journal && is_within(time_to_appear));
 }
 

@@ -179,7 +179,9 @@ void ProviderClient::check_ids(const std::string& method,
 }
 
 std::vector<sdk::Node> ProviderClient::list(const sdk::Tags& filter) {
+  const int warnings = process_.warnings();
   auto nodes = ask<std::vector<sdk::Node>>("list", {{"filter", filter}}, "nodes");
+  if (process_.warnings() > warnings) has_doubted_listing_ = true;
   check_ids("list", nodes);
   warn_of_untagged(type(), nodes);
   // Whatever is listed may be terminated, so a provider's filter is not taken on trust.

@@ -66,6 +66,8 @@ class ProviderClient {
   std::vector<sdk::Node> list(const sdk::Tags& filter);
   /// Whether a `list` call is in progress.
   bool is_listing() const { return method_ == "list"; }
+  /// Whether the plugin has ever warned while it listed. It may say a thing only once.
+  bool has_doubted_listing() const { return has_doubted_listing_; }
   sdk::Launched launch(const sdk::LaunchRequest& request, const Check& check = {});
   /// These four retry the nodes that failed, and return the failures that remain.
   sdk::Failures set_tags(const std::vector<sdk::TagChange>& changes);
@@ -115,6 +117,7 @@ class ProviderClient {
   StandIn stand_in_;
   Semaphore turns_;
   std::string method_;
+  bool has_doubted_listing_ = false;
   sdk::Description description_;
 };
 

@@ -161,6 +161,7 @@ Json PluginProcess::await_reply() {
 Json PluginProcess::serve(const std::string& service, const Json& request) {
   if (service == "log") {
     const std::string level = request.value("level", "info");
+    warnings_ += level == "warning";
     log::write(level == "debug"     ? log::Level::debug
                : level == "warning" ? log::Level::warning
                                     : log::Level::info,

@@ -47,6 +47,9 @@ class PluginProcess {
   /// Whether the last call that was cancelled or timed out had to be ended with SIGKILL.
   bool ignored_cancellation() const { return ignored_cancellation_; }
 
+  /// How many warnings the plugin has logged.
+  int warnings() const { return warnings_; }
+
   /// If set, sees every call twice: as it is made, with a null reply, and with its reply or error.
   std::function<void(const std::string& method, const Json& request, const Json& reply)> observer;
 
@@ -63,6 +66,7 @@ class PluginProcess {
   Semaphore turn_;
   abi_1_0::Translator translator_;
   bool ignored_cancellation_ = false;
+  int warnings_ = 0;
   std::unique_ptr<PluginProgram> running_;
 };
 

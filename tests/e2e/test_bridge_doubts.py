@@ -15,6 +15,10 @@ def states(toy):
     return [node["state"] for node in toy.nodes()]
 
 
+def is_in_list(toy):
+    return "test" in toy.user.run("list").stdout.split()
+
+
 def interrupt_deletion(toy, name, call):
     """Returns the head."""
     toy.use(name, hosts=2)
@@ -76,8 +80,8 @@ def test_an_order_that_delivers_too_late_is_neither_repeated_nor_forgotten(toy, 
     said = toy.up(status=1).stderr
     assert "may still come" in said and "listing_lag_s" in said and "tries" not in said
     assert toy.calls("create") == ["create"]
-    said = toy.down().stderr
-    assert "may still come" in said and "listing_lag_s" in said
+    said = toy.down(status=1).stderr
+    assert "may still come" in said and "listing_lag_s" in said and is_in_list(toy)
     toy.add_machine("late", json.loads((toy.cloud / "order").read_text()))
     assert "may still come" not in toy.run("status").stderr
 
@@ -88,7 +92,8 @@ def test_an_order_that_was_refused_or_is_old_is_forgotten(toy):
     toy.use("Lagging", hosts=0)
     toy.up(status=1)
     toy.config["boot_timeout_s"] = 1
-    wait_until(lambda: "may still come" not in toy.down().stderr, "it to be forgotten")
+    wait_until(lambda: toy.down(status=None).returncode == 0, "it to be forgotten")
+    assert not is_in_list(toy)
 
 
 def test_an_empty_listing_of_nodes_that_were_never_removed_is_doubted(toy):
@@ -97,13 +102,36 @@ def test_an_empty_listing_of_nodes_that_were_never_removed_is_doubted(toy):
     toy.nodes()
     for number in range(20):
         (toy.cloud / f"error-{number}").touch()
-    assert "this computer did not remove n1" in toy.down().stderr
+    assert "this computer did not remove n1" in toy.down().stderr and is_in_list(toy)
     for error in toy.cloud.glob("error-*"):
         error.unlink()
     toy.nodes()
     (toy.cloud / "error-0").touch()
     down = toy.down()
     assert "1 terminated" in down.stdout and "warning" not in down.stderr + toy.down().stderr
+
+
+def test_nodes_that_vanish_unasked_during_down_are_not_called_terminated(toy):
+    toy.use("Blacking", hosts=2, workers=1)
+    toy.up()
+    head = toy.head()
+    said = toy.down(status=1).stderr
+    assert f"did not remove {head}" in said and f"{head}: terminated" not in said
+    assert is_in_list(toy)
+
+
+def test_a_node_that_has_lost_its_tags_fails_down(toy):
+    toy.use("Plain", hosts=0)
+    toy.add_machine("stranger", {})
+    for name in "n1", "n2":
+        toy.add_machine(name, {"ray-node-name": "ray-test-worker"})
+    toy.nodes()
+    toy.add_machine("n2", {})
+    assert "without its tags, so they are left alone: n2\n" in toy.down(status=1).stderr
+    assert sorted(toy.machines()) == ["n2", "stranger"] and is_in_list(toy)
+    (toy.cloud / "nodes/n2").unlink()
+    toy.down()
+    assert not is_in_list(toy)
 
 
 def test_a_down_that_slept_through_anothers_claims_nothing(toy):

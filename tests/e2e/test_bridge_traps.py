@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -39,6 +40,22 @@ def test_a_node_whose_id_has_passed_to_a_stranger_is_left_alone(toy):
     toy.add_machine(worker, {"ray-cluster-name": "other", "ray-node-type": "worker"})
     toy.release()
     assert down.wait() == 0 and list(toy.machines()) == [worker]
+
+
+def test_a_deletion_that_outlives_down_spares_an_id_that_has_passed_on(toy):
+    toy.use("SlowToDelete", hosts=0)
+    for name in "n1", "n2", "n3":
+        toy.add_machine(name, {"ray-node-name": "ray-test-worker"})
+    toy.hold("delete")
+    down = toy.start("down", "-y")
+    pid = toy.await_call("delete")
+    read_until(down, "to terminate nodes")
+    down.send_signal(signal.SIGINT)
+    down.wait()
+    toy.add_machine("n2", {"ray-cluster-name": "other"})
+    toy.let_go("delete")
+    wait_until(lambda: has_ended(pid), "the provider's Python to end")
+    assert list(toy.machines()) == ["n2"]
 
 
 def test_it_is_constructed_once_and_never_finalized(toy):
@@ -130,8 +147,7 @@ def test_a_launch_that_fails_halfway_keeps_its_nodes_and_its_secrets(toy):
     assert "Partial.create_node raised RuntimeError: refused" in said
     assert "constructed with" in said and "hunter2" not in said
     assert [node["status"] for node in toy.nodes()] == ["up-to-date"] * 2
-    toy.down()
-    assert toy.machines() == {}
+    assert "may still come" in toy.down(status=1).stderr and toy.machines() == {}
 
 
 def test_a_node_that_cannot_be_told_from_a_strangers_is_named_and_not_repeated(toy):
@@ -139,7 +155,7 @@ def test_a_node_that_cannot_be_told_from_a_strangers_is_named_and_not_repeated(t
     said = toy.up(status=1).stderr
     (made,) = toy.machines()
     assert f"may have made {made}" in said
-    assert made in toy.down().stderr and toy.calls("terminate") == []
+    assert made in toy.down(status=1).stderr and toy.calls("terminate") == []
 
 
 @pytest.mark.parametrize("name", ["Forgetful", "Guessing"])
@@ -150,6 +166,24 @@ def test_tags_that_the_provider_forgets_are_remembered(toy, name):
     assert toy.plan() == []
     toy.down()
     assert toy.machines() == {}
+
+
+def test_they_are_remembered_although_the_disk_fills_up_during_the_launch(toy):
+    toy.use("Forgetful")
+    state = toy.user.home / ".local/state"
+    state.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", state], check=True)
+    try:
+        toy.hold("create")
+        up = toy.start("up", "-y")
+        toy.await_call("create")
+        subprocess.run(f"cat /dev/zero >{state}/all", shell=True, stderr=subprocess.DEVNULL)
+        toy.let_go("create")
+        up.communicate()
+        assert len(toy.machines()) == 1
+        assert "1 terminated" in toy.down().stdout and toy.machines() == {}
+    finally:
+        subprocess.run(["umount", "-l", state], check=True)
 
 
 @pytest.mark.parametrize("way", ["pool", "thread"])

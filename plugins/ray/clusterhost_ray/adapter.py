@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, List, Optional, Tuple
 
 import clusterhost_sdk as sdk
 from clusterhost_sdk import Code, Level, Tag
@@ -11,6 +11,7 @@ from clusterhost_sdk import Code, Level, Tag
 from .addresses import Addresses
 from .base import BaseAdapter
 from .deletions import Deletion, Deletions, is_same
+from .doubts import MAY_COME, clock, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
 from .jobs import Job, call_limit, start_all, waiting
@@ -18,16 +19,14 @@ from .launches import Attempt, Launch, Ledger
 from .removal import Removal
 
 KEEP_NO_DISKS = "with provider.cache_stopped_nodes: false, it terminates them"
-MAY_COME = "look at `status` again later; if nodes are listed late, raise provider.listing_lag_s"
 
 
 class Adapter(BaseAdapter):
     def __init__(self, context: sdk.Context) -> None:
         super().__init__(context)
-        self.inventory = Inventory(self.settings, self.driver)
         self.ledger = Ledger(self.settings)
+        self.inventory = Inventory(self.settings, self.driver, self.ledger)
         self.attempts: Dict[str, Attempt] = {}  # By token, while the host waits for them.
-        self.concluded: Set[str] = set()  # The tokens of those that have had their answer.
         self.overdue: List[Launch] = []
         self.deletions = Deletions(self.settings)
         self.earlier_deletions: List[Deletion] = []  # Other processes', as of the last survey.
@@ -65,7 +64,7 @@ class Adapter(BaseAdapter):
         self.earlier_deletions = [x for x in deletions if x.name not in self.deletions.own]
         if listing.ids:
             doomed = {id for deletion in deletions for id in deletion.among(listing.nodes)}
-            self.inventory.sightings.note(listing.nodes.keys() - doomed)
+            self.inventory.sightings.note(listing.nodes.keys() - doomed, listing.anonymous)
         else:
             self.inventory.sightings.note_empty_listing()
         return listing, launches
@@ -73,7 +72,8 @@ class Adapter(BaseAdapter):
     def list(self, filter: sdk.Tags) -> List[sdk.Node]:
         leaving = {id: x.nodes[id] for id, x in self.removals.items() if not x.is_over()}
         listing, launches = self.survey()
-        self._warn_of_doubts(listing)
+        for doubt in doubts_of(listing, self.inventory, self.overdue):
+            self.say_once(doubt.level, f"{doubt.message}\n{doubt.hint}".strip())
         nodes = listing.nodes
         for deletion in self.earlier_deletions:
             deletion.mark(nodes)
@@ -106,19 +106,10 @@ class Adapter(BaseAdapter):
         ]
         return [node for node in everything if sdk.matches(node.tags, filter)]
 
-    def _warn_of_doubts(self, listing: Listing) -> None:
-        warn, name = partial(self.say_once, Level.warning), self.driver.name
-        if listing.anonymous:
-            warn("nothing tells whose these nodes are, so they are left alone: "
-                 + ", ".join(listing.anonymous[:20]))
-        if not listing.ids and (missed := self.inventory.sightings.ids()):
-            warn(f"{name} lists nothing, but this computer did not remove {', '.join(missed[:20])}"
-                 "\nunless somebody else did, its listing may have failed; look at `status` again")
-        for launch in self.overdue:
-            if launch.token not in self.concluded:
-                warn(f"{launch.missing()} of {launch.count} nodes of type "
-                     f"{launch.tags.get(Tag.node_type)} that {name} was asked for before "
-                     f"{clock(launch.until)} may still come\n{MAY_COME}")
+    def _require_certainty(self, listing: Listing) -> None:
+        if grave := [x for x in doubts_of(listing, self.inventory, self.overdue) if x.fails_down]:
+            message = "\n".join(doubt.message for doubt in grave)
+            raise sdk.Error(Code.invalid, message, grave[0].hint)
 
     def _forget_removals(self, nodes: Dict[sdk.NodeId, sdk.Node]) -> None:
         for id, removal in [*self.removals.items()]:
@@ -176,7 +167,6 @@ class Adapter(BaseAdapter):
             listing, launches = self.survey()
             if request.token not in launches:
                 del self.attempts[request.token]
-                self.concluded.add(request.token)
                 return self._conclude(attempt, listing)
         if time.monotonic() - attempt.began > self.settings.boot_timeout_s:
             del self.attempts[request.token]  # From now on it has stand-ins.
@@ -209,6 +199,7 @@ class Adapter(BaseAdapter):
             self.driver.call_if_any("post_process")
             return made
 
+        self.inventory.notes.make_room()
         tags = {**request.tags, Tag.token: request.token}
         request = replace(request, tags=tags)
         launch = Launch(request.token, tags, request.count, listing.ids)
@@ -288,9 +279,12 @@ class Adapter(BaseAdapter):
     def _remove(self, ids: List[sdk.NodeId]) -> None:
         if not ids:
             return
+        listing = self.survey()[0]
+        if not listing.ids and set(ids).intersection(self.inventory.sightings.ids()):
+            self._require_certainty(listing)
         # An id may have passed to another node since the host saw it.
         nodes = [
-            node for id, node in self.survey()[0].nodes.items()
+            node for id, node in listing.nodes.items()
             if id in ids and is_same(self.shown.get(id, node), node)
         ]
         if not nodes:
@@ -325,6 +319,7 @@ class Adapter(BaseAdapter):
             listing, launches = self.survey()
             if listing.nodes or launches:
                 return
+            self._require_certainty(listing)
             work = partial(self.driver.call_if_any, "cleanup_cluster_resources")
             self.cleaning = Job(work, must_finish=True)
         if not self.cleaning.wait(2):
@@ -337,7 +332,3 @@ class Adapter(BaseAdapter):
                 f"cannot purge: {self.driver.name} stops nodes, and does not list stopped ones",
                 "remove any at the provider; " + KEEP_NO_DISKS,
             )
-
-
-def clock(when: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(when))

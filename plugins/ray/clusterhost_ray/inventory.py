@@ -4,10 +4,12 @@ A listing need not be limited to one cluster, and tags may live in one process's
 is ours only on evidence: its own tags, or this computer's note of having launched it.
 """
 
+import os
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 import clusterhost_sdk as sdk
@@ -15,7 +17,7 @@ from clusterhost_sdk import Tag
 
 from . import store
 from .driver import Driver, ProviderFailed
-from .launches import Launch
+from .launches import Launch, Ledger
 from .settings import Settings, digest
 from .sightings import Sightings
 
@@ -42,15 +44,34 @@ class Notes:
     def __init__(self, settings: Settings) -> None:
         self.dir = settings.state_dir(settings.own_section) / "tags"
         self.own: Dict[sdk.NodeId, sdk.Tags] = {}  # This process's.
+        self._unsaved: Set[sdk.NodeId] = set()
 
     def get(self, id: sdk.NodeId) -> sdk.Tags:
+        if id in self._unsaved:
+            return self.own.get(id, {})
         tags: sdk.Tags = store.load(self.dir / digest(id)).get("tags", self.own.get(id, {}))
         return tags
 
-    def add(self, id: sdk.NodeId, tags: sdk.Tags) -> None:
+    def make_room(self) -> None:
+        """Before a launch, since `add` must then do without any."""
+        try:
+            self.dir.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise store.cannot_write(self.dir, error) from None
+
+    def add(self, id: sdk.NodeId, tags: sdk.Tags, launch: Optional[Path] = None) -> None:
+        """On a full disk, the file of the node's `launch` serves as its note. It has the tags."""
         self.own[id] = {**self.get(id), **tags}
-        with suppress(sdk.Error):  # A full disk must not keep `down` from listing.
-            store.save(self.dir / digest(id), {"tags": self.own[id]})
+        path = self.dir / digest(id)
+        try:
+            store.save(path, {"tags": self.own[id]})
+            self._unsaved.discard(id)
+        except sdk.Error:
+            self._unsaved.add(id)
+            if launch:
+                with suppress(OSError):
+                    os.link(launch, path)
+                    os.utime(path)
 
     def drop(self, id: sdk.NodeId) -> None:
         self.own.pop(id, None)
@@ -68,8 +89,8 @@ class Notes:
 
 
 class Inventory:
-    def __init__(self, settings: Settings, driver: Driver) -> None:
-        self.settings, self.driver = settings, driver
+    def __init__(self, settings: Settings, driver: Driver, ledger: Ledger) -> None:
+        self.settings, self.driver, self.ledger = settings, driver, ledger
         self.name = settings.cluster.name
         self.notes = Notes(settings)
         self.sightings = Sightings(settings)
@@ -94,7 +115,7 @@ class Inventory:
             launch = next((x for x in launches if self._came_of(x, id, tags[id], claims)), None)
             if launch and not self.notes.get(id).get(Tag.token):
                 claims[launch.token] += Tag.token not in tags[id]
-                self.notes.add(id, launch.tags)
+                self.notes.add(id, launch.tags, self.ledger.path(launch.token))
                 tags[id] = self._with_notes(id, tags[id])
             cluster = tags[id].get(Tag.cluster)
             if cluster == self.name and Tag.kind in tags[id]:
@@ -108,6 +129,17 @@ class Inventory:
                 listing.anonymous.append(id)
         self.last = replace(listing, nodes=dict(listing.nodes))
         return listing
+
+    def passed_on(self, nodes: List[sdk.Node]) -> List[sdk.NodeId]:
+        """The ids under which the provider now has other nodes than these."""
+        present = set(self._ids())
+        return [node.id for node in nodes if node.id in present and self._is_another(node)]
+
+    def _is_another(self, node: sdk.Node) -> bool:
+        tags = self._tags_of(node.id)
+        if Tag.token in tags and Tag.token in node.tags:
+            return tags[Tag.token] != node.tags[Tag.token]
+        return completed(tags).get(Tag.cluster, self.name) != self.name
 
     def _with_notes(self, id: sdk.NodeId, own: sdk.Tags) -> sdk.Tags:
         noted = self.notes.get(id)
@@ -175,9 +207,12 @@ class Inventory:
         self._native_ids.update(native)
         return [*native]
 
-    def _read_node(self, id: sdk.NodeId) -> Tuple[sdk.Tags, sdk.State]:
+    def _tags_of(self, id: sdk.NodeId) -> sdk.Tags:
         said = self.driver.call("node_tags", self.native(id)) or {}
-        tags = {str(key): str(value) for key, value in dict(said).items() if value is not None}
+        return {str(key): str(value) for key, value in dict(said).items() if value is not None}
+
+    def _read_node(self, id: sdk.NodeId) -> Tuple[sdk.Tags, sdk.State]:
+        tags = self._tags_of(id)
         if completed(tags).get(Tag.cluster, self.name) != self.name and not self.notes.get(id):
             return tags, sdk.State.pending  # Not ours, and so not worth a call.
         is_running = not self.driver.overrides("is_running") or self.driver.call(

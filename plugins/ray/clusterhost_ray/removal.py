@@ -1,6 +1,7 @@
 """One request to terminate nodes, which a provider may carry on with in threads of its own."""
 
 import threading
+import time
 from typing import List
 
 import clusterhost_sdk as sdk
@@ -15,7 +16,8 @@ class Removal:
     def __init__(
         self, driver: Driver, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node]
     ) -> None:
-        self._driver, self._deletions = driver, deletions
+        self._driver, self._inventory, self._deletions = driver, inventory, deletions
+        self._began = time.time()  # Which, unlike time.monotonic, runs on while a laptop sleeps.
         self.nodes = {node.id: node for node in nodes}
         self.errors: sdk.Failures = {}
         self.is_accepted = threading.Event()  # The provider's calls have returned.
@@ -43,14 +45,26 @@ class Removal:
         ids = [*self.nodes]
         if self._driver.overrides("terminate_nodes"):
             size = getattr(self._driver.provider, "max_terminate_nodes", None) or len(ids)
-            batches = [ids[start : start + size] for start in range(0, len(ids), size)]
-            for batch in batches:
-                self._try(batch, "terminate_nodes", [self._native[id] for id in batch])
+            for start in range(0, len(ids), size):
+                if batch := self._still_ours(ids[start : start + size]):
+                    self._try(batch, "terminate_nodes", [self._native[id] for id in batch])
         else:  # Ray's own loop would stop at the first that fails.
             for id in ids:
-                self._try([id], "terminate_node", self._native[id])
+                if self._still_ours([id]):
+                    self._try([id], "terminate_node", self._native[id])
         if self._driver.overrides("post_process"):
             self._try(ids, "post_process")
+
+    def _still_ours(self, ids: List[sdk.NodeId]) -> List[sdk.NodeId]:
+        """While earlier calls went on, the command may have lost its lock, and an id its node."""
+        if time.time() - self._began < 1:
+            return ids
+        try:
+            passed_on = self._inventory.passed_on([self.nodes[id] for id in ids])
+        except sdk.Error as error:
+            self.errors = {**dict.fromkeys(ids, error.failure), **self.errors}
+            return []
+        return [id for id in ids if id not in passed_on]
 
     def _try(self, ids: List[sdk.NodeId], method: str, *args: object) -> None:
         try:

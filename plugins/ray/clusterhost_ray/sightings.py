@@ -5,8 +5,7 @@ listing from that of a cluster that never was.
 """
 
 import time
-from contextlib import suppress
-from typing import Iterable, List
+from typing import List, Set
 
 import clusterhost_sdk as sdk
 
@@ -16,28 +15,35 @@ from .settings import Settings
 
 class Sightings:
     def __init__(self, settings: Settings) -> None:
-        self._path = settings.state_dir(settings.own_section) / "seen.json"
+        self.path = settings.state_dir(settings.own_section) / "seen.json"
+        self.own: Set[sdk.NodeId] = set()  # Those that this process has seen.
         self._keep_s = settings.boot_timeout_s
+        self._reuses_ids = settings.reuses_machines
 
     def ids(self) -> List[sdk.NodeId]:
-        saved = store.load(self._path)
+        saved = store.load(self.path)
         is_stale = time.time() > saved.get("missed_at", time.time()) + self._keep_s
         return [] if is_stale else saved.get("ids", [])
 
     def are_missed(self) -> bool:
-        return "missed_at" in store.load(self._path)
+        return "missed_at" in store.load(self.path)
 
-    def note(self, ids: Iterable[sdk.NodeId]) -> None:
-        self._save({"ids": sorted(ids)})
+    def note(self, ids: Set[sdk.NodeId], anonymous: List[sdk.NodeId]) -> None:
+        """A node that has lost its tags is still the same, unless ids pass to other nodes."""
+        self.own |= ids
+        untagged = set() if self._reuses_ids else set(self.ids()).intersection(anonymous)
+        self._save({"ids": sorted(ids | untagged)})
 
     def note_empty_listing(self) -> None:
         if self.ids():
-            self._save({"missed_at": time.time(), **store.load(self._path)})
+            self._save({"missed_at": time.time(), **store.load(self.path)})
 
     def forget(self, ids: List[sdk.NodeId]) -> None:
-        self.note(set(self.ids()) - set(ids))
+        self._save({"ids": sorted(set(self.ids()) - set(ids))})
 
     def _save(self, content: sdk.Json) -> None:
-        if content != (store.load(self._path) or {"ids": []}):
-            with suppress(sdk.Error):  # A full disk must not keep `down` from listing.
-                store.save(self._path, content)
+        if content != (store.load(self.path) or {"ids": []}):
+            try:
+                store.save(self.path, content)
+            except sdk.Error:  # A full disk must not keep `down` from listing, nor make it doubt.
+                store.remove(self.path)

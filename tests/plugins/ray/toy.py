@@ -152,6 +152,17 @@ class Swallowing(Plain):
         return super().non_terminated_nodes(tag_filters)
 
 
+class Blacking(Plain):
+    """Its service fails at the first deletion, and it hides that."""
+
+    def non_terminated_nodes(self, tag_filters):
+        is_out = (self.cloud / "outage").exists()
+        return [] if is_out else super().non_terminated_nodes(tag_filters)
+
+    def terminate_node(self, node_id):
+        (self.cloud / "outage").touch()
+
+
 class Crashing(Plain):
     def create_node(self, node_config, tags, count):
         self.note("create")
@@ -169,6 +180,7 @@ class Forgetful(Plain):
     tags = {}
 
     def create_node(self, node_config, tags, count):
+        self.pause("create")
         made = {self.make(node_config, {}): dict(tags) for _ in range(count)}
         self.tags.update(made)
         return made

@@ -1,0 +1,51 @@
+"""Why a listing may not be the whole truth about the cluster."""
+
+import time
+from dataclasses import dataclass
+from typing import Iterator, List
+
+from clusterhost_sdk import Level, Tag
+
+from .inventory import Inventory, Listing
+from .launches import Launch
+
+MAY_COME = "look at `status` again later; if nodes are listed late, raise provider.listing_lag_s"
+
+
+@dataclass
+class Doubt:
+    message: str
+    hint: str = ""
+    level: Level = Level.warning
+    fails_down: bool = False  # A node of the cluster's may be running, or may yet come.
+
+
+def clock(when: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(when))
+
+
+def doubts_of(listing: Listing, inventory: Inventory, overdue: List[Launch]) -> Iterator[Doubt]:
+    name, sightings = inventory.driver.name, inventory.sightings
+    seen = sightings.ids()
+    if nameless := [id for id in listing.anonymous if id not in seen]:
+        # Strangers' nodes alone are no reason to keep a cluster in the user's list.
+        yield Doubt("nothing tells whose these nodes are, so they are left alone: "
+                    + ", ".join(nameless[:20]),
+                    level=Level.warning if listing.nodes else Level.info)
+    if untagged := [id for id in listing.anonymous if id in seen]:
+        yield Doubt(f"these nodes were the cluster's, but {name} lists them without its tags, so "
+                    f"they are left alone: {', '.join(untagged[:20])}",
+                    f"remove them at the provider; if they are no longer yours, delete "
+                    f"{sightings.path}", fails_down=True)
+    if seen and not listing.ids:
+        # A colleague's `down` is the likelier cause, unless they went while this command ran.
+        yield Doubt(f"{name} lists nothing, but this computer did not remove "
+                    + ", ".join(seen[:20]),
+                    "unless somebody else did, its listing may have failed; look at `status` again",
+                    fails_down=not sightings.own.isdisjoint(seen))
+    for launch in overdue:
+        yield Doubt(f"{launch.missing()} of {launch.count} nodes of type "
+                    f"{launch.tags.get(Tag.node_type)} that {name} was asked for before "
+                    f"{clock(launch.until)} may still come",
+                    f"{MAY_COME}\nif the provider has no such order, delete "
+                    f"{inventory.ledger.path(launch.token)}", fails_down=True)
