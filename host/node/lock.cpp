@@ -74,7 +74,7 @@ HeadLock::HeadLock(Cluster& cluster, const Node& head, Options options)
       throw ClusterBusy("the cluster is held by " + holder_,
                         "run again when that has finished, or wait with --lock-timeout SECONDS");
     }
-    if (!holder_yields_ && !std::exchange(told, true)) {
+    if ((!holder_yields_ || waited > 5s) && !std::exchange(told, true)) {
       log::info("waiting for the cluster, which is held by {}", holder_);
     }
   }

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from beds import containers, tool_bin, wait_until
-from beds.bridge import MODULES, toy_fixture  # noqa: F401
+from beds.bridge import MODULES, read_until, toy_fixture  # noqa: F401
 from beds.clusters import Queue
 from beds.user import BUILD, SOURCE
 
@@ -258,8 +258,9 @@ def test_down_waits_for_a_launch_of_the_heads(toy):
     queue.set(1, CPU=2)
     wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
     down = toy.start("down", "-y")
+    read_until(down, "held by `clusterhost autoscale`")
     with pytest.raises(subprocess.TimeoutExpired):
-        down.wait(4)
+        down.wait(35)  # A lock that is not kept up lapses sooner.
     toy.let_go("create")
     assert "is down" in down.communicate()[0]
     assert toy.machines() == {} and len(toy.calls("terminate")) == 2

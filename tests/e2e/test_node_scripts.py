@@ -11,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
@@ -423,6 +424,16 @@ def test_the_first_crontab(home):
     home.reset({})
     assert home.run(case) == 0
     assert home.files()["../spool/root"] == case.after[f"{SERVICE}/cron"]
+
+
+def test_a_lock_echoes_a_heartbeat_that_comes_in_pieces(scratch):
+    with subprocess.Popen(["bash", "-c", call("lock", NODE, "stays", "me")], text=True,
+                          env={"PATH": SYSTEM_PATH, "HOME": str(scratch)},
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as lock:
+        assert "held\n" in lock.stdout
+        print("12", end="", file=lock.stdin, flush=True)
+        time.sleep(1)  # Longer than it waits for a line.
+        assert lock.communicate("34\n")[0].split() == ["heard", "1234"]
 
 
 def test_a_terminals_session_ends_however_its_leader_is_killed():

@@ -5,15 +5,18 @@
 # A client that waits holds "queue" shared, which is how a holder that yields learns of it, and why
 # that holder does not take the lock back first.
 source sdk/shell/replace_file.sh
-dir=~/$1 manner=$2 heard=$SECONDS
+dir=~/$1 manner=$2 heard=$SECONDS beat=''
 (umask 077 && mkdir -p "$dir") && exec 9>>"$dir/lock" 8>>"$dir/queue" || exit
 command -v flock >/dev/null || { echo "flock (from util-linux) is not installed on the node" >&2; exit 127; }
 pause() {
-  if read -r -t "$1" beat; then
-    heard=$SECONDS
-    printf '\nheard %s\n' "$beat"
+  local piece
+  if read -r -t "$1" piece; then
+    printf '\nheard %s\n' "$beat$piece"
+    heard=$SECONDS beat=''
   elif (($? <= 128 || SECONDS - heard > 30)); then
     exit 0
+  else
+    beat+=$piece # The time ran out in the middle of a heartbeat.
   fi
 }
 unwanted() { [[ $manner != yields ]] || { flock -n 8 && flock -u 8; }; }
@@ -33,4 +36,4 @@ done
 printf '\nheld\n'
 while unwanted; do pause 0.25; done
 echo wanted
-while :; do pause 5; done
+while :; do pause 2; done # Out of step with the heartbeats.
