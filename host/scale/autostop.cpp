@@ -34,4 +34,29 @@ std::string why_never_stopped(const Cluster& cluster) {
   return why.empty() ? why : "the head has to keep running, since " + why;
 }
 
+void IdleClock::note(std::string work, const Load& load) {
+  work_ = std::move(work);
+  if (!work_.empty()) restart();
+  // Ray also knows of work that came and went between two looks.
+  for (const auto& node : load.ray_nodes) {
+    if (!node.alive) continue;
+    const std::chrono::duration<double> idle(node.idle_seconds.value_or(0));
+    used_at_ = std::max(used_at_, Clock::now() - std::chrono::round<Duration>(idle));
+  }
+}
+
+IdleClock::Reading IdleClock::read(const Cluster& cluster,
+                                   const std::function<std::string()>& user) {
+  if (const std::string why = why_never_stopped(cluster); !why.empty()) {
+    return {.outlook = "never: " + why};
+  }
+  if (const std::string use = work_.empty() ? user() : work_; !use.empty()) {
+    restart();
+    return {.outlook = "not while " + use};
+  }
+  const double left = cluster.spec().autoscaler.idle_down_minutes.value() * 60 -
+                      std::chrono::duration<double>(Clock::now() - used_at_).count();
+  return {left <= 0, fmt::format("in {:.0f} s", std::max(left, 0.0))};
+}
+
 }  // namespace clusterhost::scale

@@ -422,44 +422,29 @@ class Loop {
 
   void note_work(const Situation& situation) {
     if (!spec_.autoscaler.idle_down_minutes) return;
-    work_ = !report_.unreadable.empty() ? "demand cannot be read"
-            : reconciler_.is_busy()     ? "nodes are being changed"
-            : kind_ == SourceKind::none ? ""
-                                        : find_work(situation, load_);
-    if (!work_.empty()) used_at_ = Clock::now();
-    // Ray also knows of work that came and went between two looks.
-    for (const auto& node : load_.ray_nodes) {
-      if (!node.alive) continue;
-      const std::chrono::duration<double> idle(node.idle_seconds.value_or(0));
-      used_at_ = std::max(used_at_, Clock::now() - std::chrono::round<Duration>(idle));
-    }
+    idle_clock_.note(!report_.unreadable.empty() ? "demand cannot be read"
+                     : reconciler_.is_busy()     ? "nodes are being changed"
+                     : kind_ == SourceKind::none ? ""
+                                                 : find_work(situation, load_),
+                     load_);
   }
 
   bool stop_if_idle() {
     const auto minutes = spec_.autoscaler.idle_down_minutes;
     if (!minutes) return false;
-    if (const std::string why = why_never_stopped(cluster_); !why.empty()) {
-      report_.autostop = "never: " + why;
-      return false;
-    }
-    std::string use = work_;
-    if (use.empty()) {
+    const auto [is_due, outlook] = idle_clock_.read(cluster_, [this] {
       const Semaphore::Slot turn(asking_);  // Or else our own demand_command would be found.
-      use = find_user(cluster_, running_head(cluster_));
-    }
-    if (!use.empty()) used_at_ = Clock::now();
-    const double left =
-        *minutes * 60 - std::chrono::duration<double>(Clock::now() - used_at_).count();
-    report_.autostop =
-        use.empty() ? fmt::format("in {:.0f} s", std::max(left, 0.0)) : "not while " + use;
-    if (!use.empty() || left > 0) return false;
+      return find_user(cluster_, running_head(cluster_));
+    });
+    report_.autostop = outlook;
+    if (!is_due) return false;
 
     const bool stops = spec_.autoscaler.stops_when_idle;
     log::info("{}: it has had no work and no user for {:g} minutes",
               stops ? "stopping the cluster" : "taking the cluster down", *minutes);
     reconciler_.release();
     // If this fails, as when a client has the cluster, the wait begins anew.
-    used_at_ = Clock::now();
+    idle_clock_.restart();
     const Semaphore::Slot turn(asking_);
     take_down_own_cluster(cluster_, {.stop = stops, .resumable = stops}, memory_.life,
                           AutoscalerFiles::name);
@@ -480,8 +465,7 @@ class Loop {
   std::optional<AutoscalerFiles> autoscaler_;
   Orders orders_;
   std::string intent_;
-  std::string work_;
-  Clock::time_point used_at_ = Clock::now();
+  IdleClock idle_clock_;
   bool is_outdated_ = false;  ///< The file or the orders may have changed.
   Goal goal_;
   Reconciler reconciler_;
