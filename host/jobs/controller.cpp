@@ -13,6 +13,7 @@
 #include "support/json.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
+#include "transport/keeper_client.hpp"
 
 namespace clusterhost::jobs {
 namespace {
@@ -34,11 +35,10 @@ Refusal refusal_in(const Json& reply) {
   return Refusal(reply.at("refusal").get<std::string>(), reply.value("hint", ""));
 }
 
-/// A host of the user's is often the login node, whose one login then serves the controller too.
 std::unique_ptr<Cluster> open_at(const Preferences& preferences, const Site& site,
                                  const Json& file) {
   auto cluster = open_plain(preferences, file);
-  if (!site.host.empty()) cluster->ssh().set_hops(SshPool::Hops::all);
+  share_login(*cluster, site);
   return cluster;
 }
 
@@ -397,6 +397,7 @@ void Controller::remove(bool takes_over) {
   if (!layout_.dir.empty() && cluster_->can().reuses_machines)
     sweep_former_node(*cluster_, node.value());
   fs::remove(record_dir_ / "site.json");
+  KeeperClient::end_all(cluster_->spec().name);
 }
 
 void Controller::remove_traces() {

@@ -231,6 +231,10 @@ std::unique_ptr<Cluster> open_plain(const Preferences& preferences, const Json& 
   return cluster;
 }
 
+void share_login(Cluster& controller, const Site& site) {
+  if (!site.host.empty()) controller.ssh().set_hops(SshPool::Hops::all);
+}
+
 std::string describe(const Site& site, const Size& size, const std::string& zone) {
   const auto text = [](double amount) { return amount > 0 ? fmt::format("{:g}", amount) : ""; };
   return with_details(site.provider.value("type", ""), {{"host", site.host},

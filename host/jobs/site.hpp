@@ -42,6 +42,8 @@ Json plain_file(const std::string& name, const Site& site, const Size& size = {}
                 const Json& node_config = Json::object());
 /// Opens such a file. No difference in `node_config` makes a plan replace its node.
 std::unique_ptr<Cluster> open_plain(const Preferences& preferences, const Json& file);
+/// A host of the user's is often the login node, whose one login then serves the controller too.
+void share_login(Cluster& controller, const Site& site);
 
 /// "aws (region=us-west-2, cpus=4, ...)".
 std::string describe(const Site& site, const Size& size, const std::string& zone = {});

@@ -186,9 +186,13 @@ std::unique_ptr<Cluster> open_recorded(const ClusterFile& file) {
     throw Error(fmt::format("no plugin serves the provider type \"{}\"", file.spec.provider_type),
                 "install one with `clusterhost plugin install`, or pass --plugin PATH");
   }
-  return std::make_unique<Cluster>(
+  auto cluster = std::make_unique<Cluster>(
       file, plugin->manifest,
       Cluster::Options{.keep_connections = usable_settings().keep_connections});
+  if (file.record && file.record->is_controller) {
+    if (const auto site = jobs::saved_site(file.record->name)) share_login(*cluster, *site);
+  }
+  return cluster;
 }
 
 }  // namespace clusterhost::ops

@@ -32,6 +32,7 @@ def test_on_aws_a_terminated_spot_instance_is_recovered(aws, user):
 
     user.run("controller", "down", "-y")
     assert aws.instances() == [] and aws.resources() == set()
+    assert not list(user.home.rglob("connections/jobs_controller*"))
 
 
 def test_on_aws_the_controllers_disk_holds_its_image(aws, user):

@@ -175,6 +175,7 @@ def test_the_controller_lives_on_the_login_node_and_shares_the_login(slurm):
     assert "the controller runs on login2" in user.run("jobs", "queue", status=1).stderr
     elsewhere.rename(claim)
 
+    assert "unreachable" not in str(user.json("list"))
     user.run("jobs", "cancel", 1)
     jobs.await_state(1, "cancelled")
     user.run("controller", "down", "-y")
