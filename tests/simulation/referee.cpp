@@ -68,6 +68,8 @@ void Referee::check_launch(const Run& run, const sdk::LaunchRequest& request) {
          "a worker was launched while its head was queued");
   // A launch that cannot be repeated is waited for only so long.
   if (cloud_.most_lag > Cloud::usual_lag || cloud_.has_hidden_a_start || has_stale_plans) return;
+  // These only repeat a launch, which an earlier file allowed, to find its nodes and remove them.
+  if (run.verb == Run::Verb::down || run.verb == Run::Verb::stop) return;
   auto totals = count(
       [&](const Machine& machine) { return has_one_journal || machine.launched_by == run.number; });
   if (request.tags.at(tag::kind) == "head") {
