@@ -20,6 +20,11 @@ constexpr std::time_t grace_with_find = 300;
 
 bool is_recent(std::time_t sent) { return std::abs(time(nullptr) - sent) <= grace; }
 
+/// A launch that was cut off may still deliver machines, and cannot be asked about.
+bool is_untraceable(const sdk::Capabilities& can) {
+  return !can.launch_tokens && !can.reuses_machines && !can.desired_state && !can.shares_computer;
+}
+
 fs::path journal_file(const fs::path& dir, const std::string& token) {
   return dir / fs::path(token + ".json").filename();
 }
@@ -43,7 +48,9 @@ std::vector<Inventory::Entry> Inventory::load() const {
           newer != unsaved_.end() && newer->second.sent == entry.sent) {
         entry = newer->second;
       }
-      const std::time_t most_age = provider_.can().find ? grace_with_find : grace;
+      const bool lasts =
+          provider_.can().find || (!entry.answered && is_untraceable(provider_.can()));
+      const std::time_t most_age = lasts ? grace_with_find : grace;
       if (std::abs(time(nullptr) - entry.sent) <= most_age) {
         entries.push_back(std::move(entry));
         continue;
@@ -155,7 +162,8 @@ void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
         }
       }
       // Where listings lag, some nodes of a launch may turn up before the others.
-      entry.answered = entry.turned_up() >= (provider_.can().find ? entry.request.count : 1);
+      const bool come_singly = provider_.can().find || is_untraceable(provider_.can());
+      entry.answered = entry.turned_up() >= (come_singly ? entry.request.count : 1);
     }
     std::erase_if(entry.nodes, [&](const Node& expected) {
       const auto [listed, added] = nodes.emplace(expected.id, expected);
@@ -258,6 +266,7 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request,
 void Inventory::adopt(std::string_view entry) {
   const std::string token = parse_object(entry, "the head's journal").at("request").at("token");
   write_file(journal_file(dir_, token), entry);
+  adopted_.insert(token);
 }
 
 std::map<std::string, std::string> Inventory::journal() const {
@@ -296,6 +305,16 @@ std::vector<Inventory::Unanswered> Inventory::unanswered() const {
   for (const auto& entry : load()) {
     if (!entry.answered && may_come_late)
       launches.push_back({entry.request, is_recent(entry.sent)});
+  }
+  return launches;
+}
+
+std::vector<sdk::LaunchRequest> Inventory::abandoned() const {
+  std::vector<sdk::LaunchRequest> launches;
+  if (!is_untraceable(provider_.can()) || provider_.can().find) return launches;
+  for (const auto& entry : load()) {
+    if (!entry.answered && adopted_.contains(entry.request.token))
+      launches.push_back(entry.request);
   }
   return launches;
 }

@@ -50,6 +50,9 @@ class Inventory {
   };
   /// The launches of unknown outcome that may have made nodes which no listing has shown yet.
   std::vector<Unanswered> unanswered() const;
+  /// Those that the head left without an answer, and that cannot be repeated. The provider may keep
+  /// track of them there, but not on this computer.
+  std::vector<sdk::LaunchRequest> abandoned() const;
   /// Whether this process has sent the launch with this token, and has had no answer.
   bool awaits_answer(const std::string& token) const { return awaited_.contains(token); }
   /// Whether any recent launch is under way, or was never answered.
@@ -91,6 +94,7 @@ class Inventory {
   std::set<NodeId> unlisted_;      ///< The last `list` had to add these.
   std::set<std::string> sending_;  ///< The tokens of the launches that this process is sending now.
   std::set<std::string> awaited_;  ///< Those, and the ones whose tries ended without an answer.
+  std::set<std::string> adopted_;  ///< The tokens of the entries that came from the head.
   /// Entries whose latest state could not be written, by token.
   std::map<std::string, Entry> unsaved_;
 };

@@ -170,6 +170,12 @@ void Reconciler::conclude_down() {
         counted(request.count, "node"), request.node_type,
         why.empty() ? "" : ", and cannot be looked up: ", why, tag::token, request.token));
   }
+  for (const auto& request : cluster_.inventory().abandoned()) {
+    remains.push_back(fmt::format(
+        "the autoscaler was cut off while it launched {} of type {}, which may still come\n"
+        "look at `clusterhost status` again in a few minutes, and run `down` if it shows any",
+        counted(request.count, "node"), request.node_type));
+  }
   try {
     const bool is_clean = remains.empty() && history_.problems.empty();
     if (is_clean && gate_.approves_all() && !goal_.down->nodes_only) backend_->clean_up();

@@ -266,6 +266,22 @@ def test_down_waits_for_a_launch_of_the_heads(toy):
     assert toy.machines() == {} and len(toy.calls("terminate")) == 2
 
 
+def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
+    (head, _), queue = autoscaled(toy)
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.up()
+    toy.hold("create")
+    queue.set(1, CPU=2)
+    wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
+    head.run("read -r pid _ < .clusterhost/nodes/*/*/services/autoscaler/process; kill -KILL $pid")
+    assert "1 node of type worker, which may still come" in toy.down(status=1).stderr
+    toy.let_go("create")
+    wait_until(toy.machines, "the worker")
+    assert "test" in toy.user.run("list").stdout.split()
+    toy.down()
+    assert toy.machines() == {}
+
+
 def test_the_key_may_be_kept_from_the_head(toy):
     (head, _), _ = autoscaled(toy)
     toy.provider["copy_ssh_key"] = False

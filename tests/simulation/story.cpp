@@ -274,7 +274,8 @@ class Story {
   void remove_all(int user, const Run& run, const std::string& command) {
     if (carry_out(user, run)) return;
     // A launch with no answer, if it cannot be repeated, is named for five minutes.
-    referee_.expect(can_.find && computers_[user].run.is_incomplete,
+    const bool may_name = can_.find || (has_autoscaler_ && !can_.launch_tokens);
+    referee_.expect(may_name && computers_[user].run.is_incomplete,
                     command + " failed with no fault left");
     sleep_for(301s);
     referee_.expect(carry_out(user, run), command + " failed twice with no fault left");
