@@ -51,7 +51,8 @@ std::string nodes_text(const Row& row) {
   for (const auto& [state, count] : counts) {
     parts.push_back(fmt::format("{} {}", count, sdk::to_string(state)));
   }
-  return parts.empty() ? "none yet" : join(parts, ", ");
+  if (!parts.empty()) return join(parts, ", ");
+  return row.record.is_awaited ? "none yet" : "none listed";
 }
 
 /// What to type for the cluster. `records` are all that there are.

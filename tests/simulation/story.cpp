@@ -274,7 +274,7 @@ class Story {
   void remove_all(int user, const Run& run, const std::string& command) {
     if (carry_out(user, run)) return;
     // A launch with no answer, if it cannot be repeated, is named for five minutes.
-    const bool may_name = can_.find || (has_autoscaler_ && !can_.launch_tokens);
+    const bool may_name = can_.find || (autoscaler_file_ && !can_.launch_tokens);
     referee_.expect(may_name && computers_[user].run.is_incomplete,
                     command + " failed with no fault left");
     sleep_for(301s);
