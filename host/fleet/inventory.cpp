@@ -272,6 +272,7 @@ void Inventory::adopt(std::string_view entry) {
 std::map<std::string, std::string> Inventory::journal() const {
   std::map<std::string, std::string> files;
   for (const auto& entry : load()) {
+    if (!provider_.can().find && !is_abandoned(entry)) continue;
     const fs::path file = journal_file(dir_, entry.request.token);
     if (auto text = read_file(file)) files[file.filename()] = std::move(*text);
   }
@@ -311,12 +312,15 @@ std::vector<Inventory::Unanswered> Inventory::unanswered() const {
 
 std::vector<sdk::LaunchRequest> Inventory::abandoned() const {
   std::vector<sdk::LaunchRequest> launches;
-  if (!is_untraceable(provider_.can()) || provider_.can().find) return launches;
   for (const auto& entry : load()) {
-    if (!entry.answered && adopted_.contains(entry.request.token))
-      launches.push_back(entry.request);
+    if (is_abandoned(entry)) launches.push_back(entry.request);
   }
   return launches;
+}
+
+bool Inventory::is_abandoned(const Entry& entry) const {
+  return is_untraceable(provider_.can()) && !provider_.can().find && !entry.answered &&
+         adopted_.contains(entry.request.token);
 }
 
 }  // namespace clusterhost

@@ -32,7 +32,7 @@ class Inventory {
                        const std::function<void(const sdk::LaunchRequest&)>& before_try = {});
   /// Adds a journal entry that another client has left on the head.
   void adopt(std::string_view entry);
-  /// The journal's files, by name.
+  /// The files of the journal that other clients need, by name.
   std::map<std::string, std::string> journal() const;
   /// Stops expecting nodes that the provider has shown, and has now agreed to terminate.
   void forget(const NodeIds& terminated);
@@ -82,6 +82,7 @@ class Inventory {
   void save(const Entry& entry);
   void amend(const Entry& entry);
   bool can_repeat(Entry open, sdk::LaunchRequest request) const;
+  bool is_abandoned(const Entry& entry) const;
   void drop_seen(const std::set<NodeId>& ids);
   void find_missing(std::map<NodeId, Node>& nodes);
   void add_missing(std::map<NodeId, Node>& nodes);

@@ -125,7 +125,7 @@ void HeadLock::hear(std::string_view line) {
 }
 
 void leave_journal(Cluster& cluster, const Node& head) {
-  if (!cluster.can().find || cluster.spec().on_head) return;
+  if (cluster.spec().on_head) return;
   ScriptCall call{scripts::leave_journal, {cluster.relative_node_dir(head)}};
   for (const auto& [name, text] : cluster.inventory().journal()) {
     call.arguments.insert(call.arguments.end(), {name, text});

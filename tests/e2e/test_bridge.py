@@ -274,6 +274,8 @@ def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
     queue.set(1, CPU=2)
     wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
     head.run("read -r pid _ < .clusterhost/nodes/*/*/services/autoscaler/process; kill -KILL $pid")
+    wait_until(lambda: "not delivered" in toy.run("monitor", "--no-follow").stdout, "its restart")
+    toy.run("rsync-up")  # Another command may come between.
     assert "1 node of type worker, which may still come" in toy.down(status=1).stderr
     toy.let_go("create")
     wait_until(toy.machines, "the worker")

@@ -58,7 +58,9 @@ class Launch:
         return [self._stand_in(n + 1, sdk.State.pending, reason) for n in range(missing)]
 
     def _stand_in(self, number: int, state: sdk.State, reason: str) -> sdk.Node:
-        return sdk.Node(f"launch-{self.token[:8]}-{number}", state, reason, self.tags)
+        # With the token, the host would take it for what the launch has made.
+        tags = {key: value for key, value in self.tags.items() if key != sdk.Tag.token}
+        return sdk.Node(f"launch-{self.token[:8]}-{number}", state, reason, tags)
 
 
 class Ledger:
