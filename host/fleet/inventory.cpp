@@ -44,6 +44,7 @@ std::vector<Inventory::Entry> Inventory::load() const {
       if (json.at("version") != journal_version) continue;
       Entry entry{json.at("request"), json.at("sent"), json.at("answered"),
                   json.at("nodes"),   json.at("seen"), json.at("group_size")};
+      entry.is_adopted = json.value("adopted", false);
       if (const auto newer = unsaved_.find(entry.request.token);
           newer != unsaved_.end() && newer->second.sent == entry.sent) {
         entry = newer->second;
@@ -80,7 +81,8 @@ void Inventory::save(const Entry& entry) {
                                  {"answered", entry.answered},
                                  {"nodes", entry.nodes},
                                  {"seen", entry.seen},
-                                 {"group_size", entry.group_size}}));
+                                 {"group_size", entry.group_size},
+                                 {"adopted", entry.is_adopted}}));
 }
 
 // A full disk must not keep nodes from being listed, and so from being removed.
@@ -264,9 +266,9 @@ sdk::Launched Inventory::launch(sdk::LaunchRequest request,
 }
 
 void Inventory::adopt(std::string_view entry) {
-  const std::string token = parse_object(entry, "the head's journal").at("request").at("token");
-  write_file(journal_file(dir_, token), entry);
-  adopted_.insert(token);
+  Json json = parse_object(entry, "the head's journal");
+  json["adopted"] = true;
+  write_file(journal_file(dir_, json.at("request").at("token")), sdk::to_text(json));
 }
 
 std::map<std::string, std::string> Inventory::journal() const {
@@ -320,7 +322,7 @@ std::vector<sdk::LaunchRequest> Inventory::abandoned() const {
 
 bool Inventory::is_abandoned(const Entry& entry) const {
   return is_untraceable(provider_.can()) && !provider_.can().find && !entry.answered &&
-         adopted_.contains(entry.request.token);
+         entry.is_adopted;
 }
 
 }  // namespace clusterhost

@@ -68,7 +68,8 @@ class Inventory {
     bool answered = false;
     std::vector<Node> nodes;
     std::set<NodeId> seen;
-    int group_size = 1;  ///< Learnt from listings, while the launch has no answer.
+    int group_size = 1;       ///< Learnt from listings, while the launch has no answer.
+    bool is_adopted = false;  ///< It came from the head.
 
     /// How many of `request.count` have been in a listing.
     int turned_up() const { return std::ssize(seen) / std::max(group_size, 1); }
@@ -95,7 +96,6 @@ class Inventory {
   std::set<NodeId> unlisted_;      ///< The last `list` had to add these.
   std::set<std::string> sending_;  ///< The tokens of the launches that this process is sending now.
   std::set<std::string> awaited_;  ///< Those, and the ones whose tries ended without an answer.
-  std::set<std::string> adopted_;  ///< The tokens of the entries that came from the head.
   /// Entries whose latest state could not be written, by token.
   std::map<std::string, Entry> unsaved_;
 };

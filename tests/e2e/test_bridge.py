@@ -276,7 +276,8 @@ def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
     head.run("read -r pid _ < .clusterhost/nodes/*/*/services/autoscaler/process; kill -KILL $pid")
     wait_until(lambda: "not delivered" in toy.run("monitor", "--no-follow").stdout, "its restart")
     toy.run("rsync-up")  # Another command may come between.
-    assert "1 node of type worker, which may still come" in toy.down(status=1).stderr
+    for _ in range(2):
+        assert "1 node of type worker, which may still come" in toy.down(status=1).stderr
     toy.let_go("create")
     wait_until(toy.machines, "the worker")
     assert "test" in toy.user.run("list").stdout.split()

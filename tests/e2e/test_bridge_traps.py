@@ -1,6 +1,7 @@
 """The habits of Ray's Python providers that could leak a machine or remove the wrong one."""
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -184,6 +185,24 @@ def test_they_are_remembered_although_the_disk_fills_up_during_the_launch(toy):
         assert "1 terminated" in toy.down().stdout and toy.machines() == {}
     finally:
         subprocess.run(["umount", "-l", state], check=True)
+
+
+def test_the_id_that_a_launch_returned_means_nothing_in_another_place(toy, scratch):
+    toy.use("Forgetful")
+    toy.hold("create")
+    up = toy.start("up", "-y", start_new_session=True)
+    pid = toy.await_call("create")
+    os.killpg(up.pid, signal.SIGKILL)
+    toy.let_go("create")
+    wait_until(lambda: has_ended(pid), "the launch")
+    west = shutil.copytree(toy.cloud, scratch / "west")
+    toy.provider["cloud"] = str(west)
+    toy.config["boot_timeout_s"] = 1
+    wait_until(lambda: toy.down(status=None).returncode == 0, "the launch to be given up")
+    assert list((west / "nodes").iterdir())
+    toy.provider["cloud"] = str(toy.cloud)
+    toy.down()
+    assert toy.machines() == {}
 
 
 @pytest.mark.parametrize("way", ["pool", "thread"])

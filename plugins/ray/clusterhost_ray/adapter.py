@@ -202,7 +202,8 @@ class Adapter(BaseAdapter):
         self.inventory.notes.make_room()
         tags = {**request.tags, Tag.token: request.token}
         request = replace(request, tags=tags)
-        launch = Launch(request.token, tags, request.count, listing.ids)
+        launch = Launch(request.token, tags, request.count, listing.ids,
+                        section=self.ledger.section)
         self.attempts[request.token] = Attempt(self.ledger, launch, create)
         self.attempts[request.token].job.wait(1)
         return []

@@ -40,7 +40,7 @@ def doubts_of(listing: Listing, inventory: Inventory, overdue: List[Launch]) -> 
     if seen and not listing.ids:
         # A colleague's `down` is the likelier cause, unless they went while this command ran.
         yield Doubt(f"{name} lists nothing, but this computer did not remove "
-                    + ", ".join(seen[:20]),
+                    f"{', '.join(seen[:20])} from the cluster {inventory.name}",
                     "unless somebody else did, its listing may have failed; look at `status` again",
                     fails_down=not sightings.own.isdisjoint(seen))
     for launch in overdue:

@@ -165,7 +165,7 @@ class Inventory:
     ) -> bool:
         if Tag.token in tags:
             return tags[Tag.token] == launch.token
-        if id in launch.delivered:
+        if id in launch.delivered or self.ledger.may_be_elsewhere(launch):
             return False
         if id in launch.ids:
             return tags.get(Tag.cluster, self.name) == self.name

@@ -17,7 +17,7 @@ import clusterhost_sdk as sdk
 from . import store
 from .driver import class_names
 from .jobs import Background, Job
-from .settings import Settings
+from .settings import Settings, digest
 
 
 @dataclass
@@ -34,6 +34,7 @@ class Launch:
     is_refused: bool = False  # The provider has said that no more will come.
     is_overdue: bool = False  # Nobody waits for it any more, but nobody has refused it either.
     delivered: List[sdk.NodeId] = field(default_factory=list)  # Kept once it is overdue.
+    section: str = ""  # A digest of the provider section.
 
     def expected(self) -> int:
         return len(self.ids) or self.count
@@ -70,6 +71,11 @@ class Ledger:
         self.settings = settings
         # Not by the whole provider section, so that an edit of that hides no launch.
         self.dir = settings.state_dir(*settings.service) / "launches"
+        self.section = digest(settings.own_section)
+
+    def may_be_elsewhere(self, launch: Launch) -> bool:
+        """Another provider section may lead to another place, where its ids are other nodes'."""
+        return launch.section not in ("", self.section)
 
     def path(self, token: str) -> Path:
         return self.dir / f"{token}.json"
@@ -94,7 +100,9 @@ class Ledger:
         launch.is_overdue, launch.delivered = True, sorted({*launch.delivered, *made})
         is_old = launch.was_killed or listed_at > launch.until + self.settings.boot_timeout_s
         if launch.missing() <= 0 or launch.is_refused or is_old:
-            store.remove(self.path(launch.token))
+            # Where it was sent, it may be all that tells whose its nodes are.
+            if launch.missing() <= 0 or not launch.ids or not self.may_be_elsewhere(launch):
+                store.remove(self.path(launch.token))
             return False
         if launch != before:
             with suppress(sdk.Error):
