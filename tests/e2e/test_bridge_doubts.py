@@ -43,6 +43,22 @@ def test_up_waits_for_an_interrupted_deletion_and_replaces_its_node(toy):
     assert list(toy.machines()) == toy.ids() != [head]
 
 
+def test_a_colleague_does_not_count_on_a_node_that_is_being_deleted(toy):
+    interrupt_deletion(toy, "SlowToDelete", "delete")
+    toy.lose_local_state()
+    assert states(toy) == ["failed"]
+    toy.run("status", "--check", status=1)
+
+
+def test_down_waits_out_the_lag_that_the_file_declares(toy):
+    toy.use("Plain", listing_lag_s=8)
+    toy.up()
+    down = toy.start("down", "-y")
+    wait_until(lambda: not toy.machines(), "the head to go")
+    toy.add_machine("late", {"ray-node-name": "ray-test-worker"})
+    assert "is down: 2 terminated" in down.communicate()[0] and toy.machines() == {}
+
+
 def test_a_node_whose_deletion_was_cut_short_is_replaced(toy):
     head = interrupt_deletion(toy, "SlowToDelete", "delete")
     pid = toy.await_call("delete")

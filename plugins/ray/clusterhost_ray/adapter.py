@@ -37,6 +37,7 @@ class Adapter(BaseAdapter):
         self.external = Addresses("external_ip", self.inventory, warn)
         self.cleaning: Optional[Job[object]] = None
         self.shown: Dict[sdk.NodeId, sdk.Node] = {}  # As the host last saw them.
+        self.all_listed_at: Optional[float] = None  # What was launched before we removed the head.
 
     def survey(self) -> Tuple[Listing, Dict[str, Launch]]:
         """The nodes, and the launches that may yet add to them."""
@@ -104,6 +105,11 @@ class Adapter(BaseAdapter):
             if id not in self.stand_ins and node.state == sdk.State.pending
             and listing.made_by(launch.token)
         ]
+        if self.all_listed_at and time.monotonic() < self.all_listed_at:
+            # Keeps `down` looking. Only its own computer knows of an interrupted launch.
+            reason = "a new node may not be listed yet (provider.listing_lag_s)"
+            tags = {Tag.cluster: self.cluster.name, Tag.kind: "worker"}
+            everything.append(sdk.Node("unlisted", sdk.State.terminating, reason, tags))
         return [node for node in everything if sdk.matches(node.tags, filter)]
 
     def _require_certainty(self, listing: Listing) -> None:
@@ -182,6 +188,7 @@ class Adapter(BaseAdapter):
     def _begin(self, request: sdk.LaunchRequest) -> List[sdk.Node]:
         """Returns what an earlier instance of the bridge made of this request, if anything."""
         self.preview([request])
+        self.all_listed_at = None  # The head was only being replaced.
         listing, launches = self.survey()
         if request.token in launches:
             raise sdk.Error(Code.unavailable, "a launch was interrupted, and may still go on")
@@ -297,6 +304,9 @@ class Adapter(BaseAdapter):
                 f"{self.driver.name} only stops nodes, and their disks still cost money\n"
                 + KEEP_NO_DISKS,
             )
+        is_last = any(node.tags.get(Tag.kind) == "head" for node in nodes)
+        if is_last and self.all_listed_at is None:
+            self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
         removal = Removal(self.driver, self.inventory, self.deletions, nodes)
         self.removals.update(dict.fromkeys(removal.nodes, removal))
 

@@ -18,6 +18,13 @@ from clusterhost_sdk import State, Tag
 from . import store
 from .settings import Settings, digest
 
+#: Tells other computers. Its value names the launch, since a stopped machine may be revived.
+DOOMED = "clusterhost-deleting"
+
+
+def doom_of(tags: sdk.Tags) -> str:
+    return tags.get(Tag.token, "yes")
+
 
 def is_same(one: sdk.Node, other: sdk.Node) -> bool:
     """An id may pass to another node."""

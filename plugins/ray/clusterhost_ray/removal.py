@@ -2,14 +2,15 @@
 
 import threading
 import time
-from typing import List
+from functools import partial
+from typing import Dict, List
 
 import clusterhost_sdk as sdk
 
-from .deletions import Deletions
+from .deletions import DOOMED, Deletions, doom_of
 from .driver import Driver
 from .inventory import Inventory
-from .jobs import Background, Job
+from .jobs import Background, Job, start_all
 
 
 class Removal:
@@ -29,6 +30,7 @@ class Removal:
     def _run(self) -> None:
         with self._deletions.running([*self.nodes.values()]) as deletion:
             try:
+                self._tag({id: doom_of(node.tags) for id, node in self.nodes.items()})
                 with Background() as background:
                     self._terminate_all()
                 deletion.has_returned = True
@@ -40,6 +42,20 @@ class Removal:
                 self.errors = {**dict.fromkeys(self.nodes, failed.failure), **self.errors}
             for id in self.errors:
                 del deletion.tags[id]
+            if self.errors:
+                self._tag(dict.fromkeys(self._still_ours([*self.errors]), "no"))
+
+    def _tag(self, dooms: Dict[sdk.NodeId, str]) -> None:
+        """A provider that fails at this, or is slow, must not keep a node from being deleted."""
+        if self._driver.settings.is_coordinator:  # It frees a host at once.
+            return
+        jobs = start_all({
+            id: partial(self._driver.call, "set_node_tags", self._native[id], {DOOMED: doom})
+            for id, doom in dooms.items()
+        })
+        deadline = time.monotonic() + 5
+        for job in jobs.values():
+            job.wait(deadline - time.monotonic())
 
     def _terminate_all(self) -> None:
         ids = [*self.nodes]
