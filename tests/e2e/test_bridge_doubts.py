@@ -50,6 +50,26 @@ def test_a_colleague_does_not_count_on_a_node_that_is_being_deleted(toy):
     toy.run("status", "--check", status=1)
 
 
+def test_a_slow_down_spares_what_a_colleague_has_made_meanwhile(toy, make_user):
+    toy.use("SlowToDelete", hosts=2)
+    toy.up()
+    head = toy.head()
+    life = toy.machines()[head]["tags"]["clusterhost-life"]
+    colleague = make_user()
+    colleague.env.update(PYTHONPATH=toy.user.env["PYTHONPATH"], PYTHONDONTWRITEBYTECODE="1")
+    toy.hold("delete")
+    down = toy.start("down", "-y")
+    toy.await_call("delete")
+    down.send_signal(signal.SIGSTOP)
+    colleague.run("up", "-y", colleague.write(
+        {**toy.config, "provider": {**toy.provider, "module": "toy.Plain"}}))
+    toy.let_go("delete")
+    down.send_signal(signal.SIGCONT)
+    down.communicate()
+    (heir,) = toy.machines().values()
+    assert head not in toy.machines() and heir["tags"]["clusterhost-life"] != life
+
+
 def test_down_waits_out_the_lag_that_the_file_declares(toy):
     toy.use("Plain", listing_lag_s=8)
     toy.up()

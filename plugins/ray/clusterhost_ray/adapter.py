@@ -10,7 +10,7 @@ from clusterhost_sdk import Code, Level, Tag
 
 from .addresses import Addresses
 from .base import BaseAdapter
-from .deletions import Deletion, Deletions, is_same
+from .deletions import Deletion, Deletions, heeding_doom, is_same
 from .doubts import MAY_COME, clock, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
@@ -75,7 +75,10 @@ class Adapter(BaseAdapter):
         listing, launches = self.survey()
         for doubt in doubts_of(listing, self.inventory, self.overdue):
             self.say_once(doubt.level, f"{doubt.message}\n{doubt.hint}".strip())
-        nodes = listing.nodes
+        nodes = {
+            id: node if id in self.removals else heeding_doom(node)
+            for id, node in listing.nodes.items()
+        }
         for deletion in self.earlier_deletions:
             deletion.mark(nodes)
         running = [node for node in nodes.values() if node.state == sdk.State.running]

@@ -26,6 +26,14 @@ def doom_of(tags: sdk.Tags) -> str:
     return tags.get(Tag.token, "yes")
 
 
+def heeding_doom(node: sdk.Node) -> sdk.Node:
+    """What replaces a doomed node must not carry on its life, which its `down` is still ending."""
+    if node.tags.get(DOOMED) != doom_of(node.tags):
+        return node
+    tags = {key: value for key, value in node.tags.items() if key != "clusterhost-life"}
+    return replace(node, state=State.failed, reason="its deletion was asked for", tags=tags)
+
+
 def is_same(one: sdk.Node, other: sdk.Node) -> bool:
     """An id may pass to another node."""
     return one.tags.get(Tag.token) == other.tags.get(Tag.token)

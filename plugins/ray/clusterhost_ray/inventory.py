@@ -16,7 +16,6 @@ import clusterhost_sdk as sdk
 from clusterhost_sdk import Tag
 
 from . import store
-from .deletions import DOOMED, doom_of
 from .driver import Driver, ProviderFailed
 from .launches import Launch, Ledger
 from .settings import Settings, digest
@@ -120,9 +119,7 @@ class Inventory:
                 tags[id] = self._with_notes(id, tags[id])
             cluster = tags[id].get(Tag.cluster)
             if cluster == self.name and Tag.kind in tags[id]:
-                node = listing.nodes[id] = sdk.Node(id, state, tags=tags[id])
-                if node.tags.get(DOOMED) == doom_of(node.tags):
-                    node.state, node.reason = sdk.State.failed, "its deletion was asked for"
+                listing.nodes[id] = sdk.Node(id, state, tags=tags[id])
             elif id in self.last.nodes and not tags[id]:
                 # It would be taken for gone.
                 raise sdk.Error(
