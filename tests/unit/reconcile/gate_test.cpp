@@ -321,7 +321,7 @@ TEST_CASE_METHOD(Bench, "a run does not take back a node that another client has
   nodes[0].tags[tag::status] = nodes[1].tags[tag::status] = status::up_to_date;
   sleep_for(1100ms);  // A listing of the last second is taken as current.
   gate->withdraw(all, {instance_of(nodes[0])});
-  CHECK(calls == Strings{"terminate ours blank"});
+  CHECK(calls == Strings{"terminate blank ours"});
   CHECK(all[1].result == Result::held_back);
 }
 
