@@ -65,6 +65,10 @@ Strings shortfalls(const Cluster& cluster, const Checkups& checkups) {
   } else if (const auto flaw = flaw_of(*head, checkups.at(head->id)); !flaw.empty()) {
     found.push_back("the head " + flaw);
   }
+  const auto is_live_head = [](const Node& node) { return is_head(node) && is_live(node); };
+  if (const auto heads = std::ranges::count_if(cluster.nodes(), is_live_head); heads > 1) {
+    found.push_back(fmt::format("there are {} heads", heads));
+  }
   std::map<std::string, int> sound_hosts;  // By unit.
   std::map<std::string, int> sound_units;  // By type.
   for (const Node& node : cluster.nodes()) {

@@ -17,7 +17,8 @@ def load(sample):
 
 
 def restore(sample, directory, host=None, **blanks):
-    blanks.update(NOW=int(time.time()), LATER=int(time.time()) + 3600)
+    now = int(time.time())
+    blanks.update(NOW=now, NOW_IN_HEX=f"{now:x}", LATER=now + 3600)
     if host:
         blanks["BOOT"] = host.run("cat /proc/sys/kernel/random/boot_id").strip()
         blanks["MACHINE"] = host.run('echo "$HOSTNAME-$(cat /etc/machine-id)-22"').strip()

@@ -285,6 +285,20 @@ def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
     assert toy.machines() == {}
 
 
+def test_down_knows_of_the_launch_of_a_head_that_has_died(toy):
+    (head, _), queue = autoscaled(toy)
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.up()
+    toy.hold("create")
+    queue.set(1, CPU=2)
+    wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
+    head.power_off()
+    assert "1 of 1 workers" in toy.down(status=1).stderr
+    assert toy.machines() == {} and "test" in toy.user.run("list").stdout.split()
+    toy.config["boot_timeout_s"] = 1
+    toy.down()
+
+
 def test_the_key_may_be_kept_from_the_head(toy):
     (head, _), _ = autoscaled(toy)
     toy.provider["copy_ssh_key"] = False

@@ -32,6 +32,80 @@ def interrupt_deletion(toy, name, call):
     return head
 
 
+def colleague_of(toy, make_user):
+    colleague = make_user()
+    colleague.env.update(PYTHONPATH=toy.user.env["PYTHONPATH"], PYTHONDONTWRITEBYTECODE="1")
+    return colleague
+
+
+def interrupt_launch(toy, hosts):
+    """Leaves a head, and a launch of two workers that the test holds. Returns the head's host."""
+    hosts = toy.use("Plain", hosts=hosts)
+    toy.up()
+    toy.config["available_node_types"]["worker"]["min_workers"] = 2
+    toy.hold("create")
+    up = toy.start("up", "-y", start_new_session=True)
+    wait_until(lambda: len(toy.calls("create")) == 2, "the launch")
+    os.killpg(up.pid, signal.SIGKILL)
+    up.wait()
+    return hosts[0]
+
+
+def notice_on_head(toy):
+    (head,) = [x for x in toy.machines().values() if x["tags"]["ray-node-type"] == "head"]
+    return head["tags"]["clusterhost-launching"]
+
+
+@pytest.mark.parametrize("can_log_in", [True, False])
+def test_a_colleagues_down_knows_of_an_interrupted_launch(toy, make_user, can_log_in):
+    head = interrupt_launch(toy, hosts=3)
+    if not can_log_in:
+        head.power_off()
+    colleague = colleague_of(toy, make_user)
+    file = colleague.write(toy.config)
+    for _ in range(2):
+        said = colleague.run("down", "-y", file, status=1).stderr
+        assert "2 of 2 workers" in said and "may still come" in said
+    assert toy.machines() == {}
+    toy.let_go("create")
+    wait_until(lambda: len(toy.machines()) == 2, "the workers")
+    colleague.run("down", "-y", file)
+    assert toy.machines() == {} and "test" not in colleague.run("list").stdout.split()
+
+
+def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):
+    interrupt_launch(toy, hosts=3)
+    toy.let_go("create")
+    wait_until(lambda: len(toy.machines()) == 3, "the workers")
+    colleague = colleague_of(toy, make_user)
+    colleague.run("down", "-y", "--workers-only", colleague.write(toy.config))
+    assert notice_on_head(toy) == "none"
+    assert "may still come" not in colleague.run("down", "-y", colleague.write(toy.config)).stderr
+
+
+def test_an_interrupted_launch_that_is_refused_holds_up_no_colleague(toy, make_user):
+    interrupt_launch(toy, hosts=1)
+    assert notice_on_head(toy) != "none"
+    toy.let_go("create")
+    wait_until(lambda: notice_on_head(toy) == "none", "the refusal")
+    colleague = colleague_of(toy, make_user)
+    colleague.run("down", "-y", colleague.write(toy.config))
+
+
+def test_a_launch_that_has_ended_leaves_no_notice(toy):
+    toy.use("Plain", hosts=2, workers=1)
+    toy.up()
+    assert notice_on_head(toy) == "none"
+
+
+def test_two_heads_are_not_ready(toy):
+    toy.use("Plain")
+    toy.up()
+    head = toy.machines()[toy.head()]
+    toy.add_machine("rival", head["tags"], head["address"])
+    assert "there are 2 heads" in toy.run("status", "--check", status=1).stderr
+
+
 def test_up_waits_for_an_interrupted_deletion_and_replaces_its_node(toy):
     head = interrupt_deletion(toy, "SlowToDelete", "delete")
     assert states(toy) == ["terminating"]
@@ -55,8 +129,7 @@ def test_a_slow_down_spares_what_a_colleague_has_made_meanwhile(toy, make_user):
     toy.up()
     head = toy.head()
     life = toy.machines()[head]["tags"]["clusterhost-life"]
-    colleague = make_user()
-    colleague.env.update(PYTHONPATH=toy.user.env["PYTHONPATH"], PYTHONDONTWRITEBYTECODE="1")
+    colleague = colleague_of(toy, make_user)
     toy.hold("delete")
     down = toy.start("down", "-y")
     toy.await_call("delete")

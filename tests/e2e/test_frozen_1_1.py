@@ -212,6 +212,14 @@ def test_a_deletion_that_the_bridge_has_asked_for(user):
     assert (node["state"], node["reason"]) == ("failed", "its deletion was asked for")
 
 
+@pytest.mark.parametrize("other_witness", ["notices.json", "ne9c03e"])
+def test_a_launch_that_another_computer_has_posted(user, other_witness):
+    restore_user("bridge-notices", user)
+    next(user.home.parent.rglob(other_witness)).unlink()
+    user.env.update(PYTHONPATH=str(MODULES), PYTHONDONTWRITEBYTECODE="1")
+    assert "2 of 2 workers" in user.run("down", "-y", "cluster.yaml", status=1).stderr
+
+
 def test_cached_prices_and_offers_are_read_or_passed_over(user, service):
     """The service says what the samples say, so only a misreading shows."""
     def dated(text):

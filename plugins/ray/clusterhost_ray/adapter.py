@@ -10,12 +10,13 @@ from clusterhost_sdk import Code, Level, Tag
 
 from .addresses import Addresses
 from .base import BaseAdapter
-from .deletions import Deletion, Deletions, heeding_doom, is_same
-from .doubts import MAY_COME, clock, doubts_of
+from .deletions import Deletion, Deletions, heeding_doom, is_doomed, is_same
+from .doubts import MAY_COME, Doubt, clock, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
-from .jobs import Job, call_limit, start_all, waiting
+from .jobs import Job, call_limit, waiting
 from .launches import Attempt, Launch, Ledger
+from .notices import Notices
 from .removal import Removal
 
 KEEP_NO_DISKS = "with provider.cache_stopped_nodes: false, it terminates them"
@@ -28,6 +29,7 @@ class Adapter(BaseAdapter):
         self.inventory = Inventory(self.settings, self.driver, self.ledger)
         self.attempts: Dict[str, Attempt] = {}  # By token, while the host waits for them.
         self.overdue: List[Launch] = []
+        self.notices = Notices(self.inventory)
         self.deletions = Deletions(self.settings)
         self.earlier_deletions: List[Deletion] = []  # Other processes', as of the last survey.
         self.stand_ins: Dict[sdk.NodeId, Tuple[sdk.Node, Launch]] = {}
@@ -54,6 +56,9 @@ class Adapter(BaseAdapter):
             if is_busy and not isinstance(error, ProviderFailed):
                 raise waiting(f"{self.driver.name}, which lists nothing during a launch") from None
             raise
+        self.notices.note(listing)
+        for head in filter(is_doomed, listing.heads()):
+            self.notices.inherit(head, launches)
         self.overdue = []
         for token, launch in [*launches.items()]:
             made = [node.id for node in listing.made_by(token)]
@@ -73,7 +78,7 @@ class Adapter(BaseAdapter):
     def list(self, filter: sdk.Tags) -> List[sdk.Node]:
         leaving = {id: x.nodes[id] for id, x in self.removals.items() if not x.is_over()}
         listing, launches = self.survey()
-        for doubt in doubts_of(listing, self.inventory, self.overdue):
+        for doubt in self._doubts(listing):
             self.say_once(doubt.level, f"{doubt.message}\n{doubt.hint}".strip())
         nodes = {
             id: node if id in self.removals else heeding_doom(node)
@@ -115,8 +120,11 @@ class Adapter(BaseAdapter):
             everything.append(sdk.Node("unlisted", sdk.State.terminating, reason, tags))
         return [node for node in everything if sdk.matches(node.tags, filter)]
 
+    def _doubts(self, listing: Listing) -> List[Doubt]:
+        return [*doubts_of(listing, self.inventory, self.overdue, self.notices)]
+
     def _require_certainty(self, listing: Listing) -> None:
-        if grave := [x for x in doubts_of(listing, self.inventory, self.overdue) if x.fails_down]:
+        if grave := [x for x in self._doubts(listing) if x.fails_down]:
             message = "\n".join(doubt.message for doubt in grave)
             raise sdk.Error(Code.invalid, message, grave[0].hint)
 
@@ -142,10 +150,7 @@ class Adapter(BaseAdapter):
         ours = self._ours([change.id for change in changes])
         tags = {change.id: change.tags for change in changes}
         failures = {id: sdk.Failure(Code.not_found, f"there is no node {id}") for id in tags}
-        jobs = start_all({
-            id: partial(self.driver.call, "set_node_tags", self.inventory.native(id), tags[id])
-            for id in ours
-        })
+        jobs = self.inventory.start_tagging({id: tags[id] for id in ours})
         deadline = time.monotonic() + call_limit()
         for id, job in jobs.items():
             if not job.wait(deadline - time.monotonic()):
@@ -200,8 +205,9 @@ class Adapter(BaseAdapter):
         # The new node may need the old one's name or room.
         if any(x.is_running and not x.has_returned for x in self.earlier_deletions):
             raise waiting(f"{self.driver.name} to finish an earlier command's deletion")
+        is_for_workers = request.tags.get(Tag.kind) != "head"
         # Only Ray's autoscaler asks, and that launches no head.
-        if request.tags.get(Tag.kind) != "head" and not self.driver.is_safe_to_scale():
+        if is_for_workers and not self.driver.is_safe_to_scale():
             raise waiting(f"{self.driver.name} to say that it is safe to scale")
 
         def create() -> object:
@@ -213,8 +219,15 @@ class Adapter(BaseAdapter):
         tags = {**request.tags, Tag.token: request.token}
         request = replace(request, tags=tags)
         launch = Launch(request.token, tags, request.count, listing.ids,
-                        section=self.ledger.section)
-        self.attempts[request.token] = Attempt(self.ledger, launch, create)
+                        section=self.settings.section_digest)
+        close_notice = partial(self.notices.close, request.token)
+        if is_for_workers:
+            self.notices.post(request.token, request.count)
+        try:
+            self.attempts[request.token] = Attempt(self.ledger, launch, create, close_notice)
+        except sdk.Error:
+            close_notice()
+            raise
         self.attempts[request.token].job.wait(1)
         return []
 
@@ -222,6 +235,7 @@ class Adapter(BaseAdapter):
         launch, error, name = attempt.launch, attempt.error, self.driver.name
         made = listing.made_by(launch.token)
         if len(made) >= launch.count:
+            self.notices.close(launch.token)
             if error:
                 self.context.log(Level.warning, f"the nodes were made, although {error}")
             return self._launched(made, [])
@@ -290,7 +304,7 @@ class Adapter(BaseAdapter):
     def _remove(self, ids: List[sdk.NodeId]) -> None:
         if not ids:
             return
-        listing = self.survey()[0]
+        listing, launches = self.survey()
         if not listing.ids and set(ids).intersection(self.inventory.sightings.ids()):
             self._require_certainty(listing)
         # An id may have passed to another node since the host saw it.
@@ -307,8 +321,12 @@ class Adapter(BaseAdapter):
                 f"{self.driver.name} only stops nodes, and their disks still cost money\n"
                 + KEEP_NO_DISKS,
             )
-        is_last = any(node.tags.get(Tag.kind) == "head" for node in nodes)
-        if is_last and self.all_listed_at is None:
+        heads = [head for head in listing.heads() if head in nodes]
+        for head in heads:
+            self.notices.inherit(head, [*launches, *(x.token for x in self.overdue)])
+        if not heads:  # Once these are gone, nothing else shows that their launch has delivered.
+            self.notices.update_head()
+        if heads and self.all_listed_at is None:
             self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
         removal = Removal(self.driver, self.inventory, self.deletions, nodes)
         self.removals.update(dict.fromkeys(removal.nodes, removal))

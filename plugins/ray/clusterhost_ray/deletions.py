@@ -16,7 +16,7 @@ import clusterhost_sdk as sdk
 from clusterhost_sdk import State, Tag
 
 from . import store
-from .settings import Settings, digest
+from .settings import Settings
 
 #: Tells other computers. Its value names the launch, since a stopped machine may be revived.
 DOOMED = "clusterhost-deleting"
@@ -26,9 +26,13 @@ def doom_of(tags: sdk.Tags) -> str:
     return tags.get(Tag.token, "yes")
 
 
+def is_doomed(node: sdk.Node) -> bool:
+    return node.tags.get(DOOMED) == doom_of(node.tags)
+
+
 def heeding_doom(node: sdk.Node) -> sdk.Node:
     """What replaces a doomed node must not carry on its life, which its `down` is still ending."""
-    if node.tags.get(DOOMED) != doom_of(node.tags):
+    if not is_doomed(node):
         return node
     tags = {key: value for key, value in node.tags.items() if key != "clusterhost-life"}
     return replace(node, state=State.failed, reason="its deletion was asked for", tags=tags)
@@ -74,7 +78,7 @@ class Deletions:
 
     def __init__(self, settings: Settings) -> None:
         self.dir = settings.state_dir(*settings.service) / "deletions"
-        self._section = digest(settings.own_section)
+        self._section = settings.section_digest
         self._keep_s = settings.boot_timeout_s
         self.own: Set[str] = set()  # The names of this process's.
 

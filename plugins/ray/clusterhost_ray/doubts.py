@@ -8,6 +8,7 @@ from clusterhost_sdk import Level, Tag
 
 from .inventory import Inventory, Listing
 from .launches import Launch
+from .notices import Notices
 
 MAY_COME = "look at `status` again later; if nodes are listed late, raise provider.listing_lag_s"
 
@@ -24,7 +25,9 @@ def clock(when: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(when))
 
 
-def doubts_of(listing: Listing, inventory: Inventory, overdue: List[Launch]) -> Iterator[Doubt]:
+def doubts_of(
+    listing: Listing, inventory: Inventory, overdue: List[Launch], notices: Notices
+) -> Iterator[Doubt]:
     name, sightings = inventory.driver.name, inventory.sightings
     seen = sightings.ids()
     if nameless := [id for id in listing.anonymous if id not in seen]:
@@ -49,3 +52,9 @@ def doubts_of(listing: Listing, inventory: Inventory, overdue: List[Launch]) -> 
                     f"{clock(launch.until)} may still come",
                     f"{MAY_COME}\nif the provider has no such order, delete "
                     f"{inventory.ledger.path(launch.token)}", fails_down=True)
+    for notice in notices.inherited():
+        yield Doubt(f"{notices.missing(notice)} of {notice.count} workers that the autoscaler or "
+                    f"a colleague asked {name} for at {clock(notice.began)} may still come",
+                    f"run `down` again when `status` shows them, or after "
+                    f"{clock(notice.began + inventory.settings.boot_timeout_s)}\n"
+                    f"if the provider has no such order, delete {notices.path}", fails_down=True)

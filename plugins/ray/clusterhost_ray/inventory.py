@@ -9,6 +9,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Set, Tuple
 
@@ -17,6 +18,7 @@ from clusterhost_sdk import Tag
 
 from . import store
 from .driver import Driver, ProviderFailed
+from .jobs import Job, start_all
 from .launches import Launch, Ledger
 from .settings import Settings, digest
 from .sightings import Sightings
@@ -30,6 +32,9 @@ class Listing:
 
     def made_by(self, token: str) -> List[sdk.Node]:
         return [node for node in self.nodes.values() if node.tags.get(Tag.token) == token]
+
+    def heads(self) -> List[sdk.Node]:
+        return [node for node in self.nodes.values() if node.tags.get(Tag.kind) == "head"]
 
 
 def completed(tags: sdk.Tags) -> sdk.Tags:
@@ -100,6 +105,20 @@ class Inventory:
     def native(self, id: sdk.NodeId) -> Any:
         """The id as the provider gave it, which need not be text."""
         return self._native_ids.get(id, id)
+
+    def start_tagging(self, tags: Dict[sdk.NodeId, sdk.Tags]) -> Dict[sdk.NodeId, Job[object]]:
+        return start_all({
+            id: partial(self.driver.call, "set_node_tags", self.native(id), tags[id]) for id in tags
+        })
+
+    def offer_tags(self, tags: Dict[sdk.NodeId, sdk.Tags]) -> None:
+        """Tags for other computers. A provider that fails at them, or is slow, holds up nothing."""
+        if self.settings.is_coordinator:  # It hands out and frees hosts at once.
+            return
+        jobs = self.start_tagging(tags)
+        deadline = time.monotonic() + 5
+        for job in jobs.values():
+            job.wait(deadline - time.monotonic())
 
     def list(self, launches: List[Launch]) -> Listing:
         listed_at = time.time()

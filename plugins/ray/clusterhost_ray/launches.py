@@ -17,7 +17,7 @@ import clusterhost_sdk as sdk
 from . import store
 from .driver import class_names
 from .jobs import Background, Job
-from .settings import Settings, digest
+from .settings import Settings
 
 
 @dataclass
@@ -71,11 +71,10 @@ class Ledger:
         self.settings = settings
         # Not by the whole provider section, so that an edit of that hides no launch.
         self.dir = settings.state_dir(*settings.service) / "launches"
-        self.section = digest(settings.own_section)
 
     def may_be_elsewhere(self, launch: Launch) -> bool:
         """Another provider section may lead to another place, where its ids are other nodes'."""
-        return launch.section not in ("", self.section)
+        return launch.section not in ("", self.settings.section_digest)
 
     def path(self, token: str) -> Path:
         return self.dir / f"{token}.json"
@@ -113,7 +112,11 @@ class Ledger:
 class Attempt:
     """A launch that this process carries out, to its end even if the command is killed."""
 
-    def __init__(self, ledger: Ledger, launch: Launch, create: Callable[[], object]) -> None:
+    def __init__(
+        self, ledger: Ledger, launch: Launch, create: Callable[[], object],
+        on_refusal: Callable[[], None],
+    ) -> None:
+        self._on_refusal = on_refusal
         self.launch = launch
         self.began = time.monotonic()
         self.error: Optional[BaseException] = None
@@ -138,6 +141,8 @@ class Attempt:
             has_no_room = "NodeLaunchException" in class_names(cause)
             # The coordinator has handed out whatever hosts were free by the time that it answers.
             self.launch.is_refused = has_no_room or (self._settings.is_coordinator and not cause)
+            if self.launch.is_refused:
+                self._on_refusal()
             lag_s = 0 if has_no_room else self._settings.listing_lag_s
             self.launch.until = time.time() + lag_s
             self._save()

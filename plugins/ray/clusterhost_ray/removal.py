@@ -2,7 +2,6 @@
 
 import threading
 import time
-from functools import partial
 from typing import Dict, List
 
 import clusterhost_sdk as sdk
@@ -10,7 +9,7 @@ import clusterhost_sdk as sdk
 from .deletions import DOOMED, Deletions, doom_of
 from .driver import Driver
 from .inventory import Inventory
-from .jobs import Background, Job, start_all
+from .jobs import Background, Job
 
 
 class Removal:
@@ -46,16 +45,7 @@ class Removal:
                 self._tag(dict.fromkeys(self._still_ours([*self.errors]), "no"))
 
     def _tag(self, dooms: Dict[sdk.NodeId, str]) -> None:
-        """A provider that fails at this, or is slow, must not keep a node from being deleted."""
-        if self._driver.settings.is_coordinator:  # It frees a host at once.
-            return
-        jobs = start_all({
-            id: partial(self._driver.call, "set_node_tags", self._native[id], {DOOMED: doom})
-            for id, doom in dooms.items()
-        })
-        deadline = time.monotonic() + 5
-        for job in jobs.values():
-            job.wait(deadline - time.monotonic())
+        self._inventory.offer_tags({id: {DOOMED: doom} for id, doom in dooms.items()})
 
     def _terminate_all(self) -> None:
         ids = [*self.nodes]

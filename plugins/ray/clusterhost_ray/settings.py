@@ -29,6 +29,7 @@ class Settings:
         self.own_section = {
             key: section[key] for key in section if key not in (*SWITCHES, "listing_lag_s")
         }
+        self.section_digest = digest(self.own_section)
         #: What most edits of the section leave alone.
         self.service = [*map(section.get, SERVICE_KEYS)]
         is_coordinator = self.is_coordinator = cluster.type == "local"
