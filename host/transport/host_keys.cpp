@@ -70,8 +70,13 @@ void HostKeys::verify(const std::string& key) {
     if (known_ != Strings{key}) known_.clear();
   }
   if (known_.empty()) {
-    write_file(files_.front(),
-               fmt::format("# clusterhost pin, version 1\n{} {}\n", name_, key_text(key)));
+    try {
+      write_file(files_.front(),
+                 fmt::format("# clusterhost pin, version 1\n{} {}\n", name_, key_text(key)));
+    } catch (const Error&) {
+      // The tag vouches for it next time too, so a full disk need not lock `down` out of the head.
+      if (identity_.fingerprint.empty()) throw;
+    }
     known_ = {key};
   }
   if (std::find(known_.begin(), known_.end(), key) == known_.end()) mismatch();

@@ -10,6 +10,7 @@ import pytest
 
 from beds import require_root, wait_until
 from beds.bare import add_script
+from beds.bridge import toy_fixture  # noqa: F401
 from beds.clusters import Queue, sandbox_cluster, static_cluster
 from beds.fleet import ip, make_key
 from beds.remote import refusal
@@ -42,6 +43,16 @@ def test_with_a_full_disk_nothing_is_launched_unrecorded_and_down_still_works(sa
     with full_disk(state):
         sandbox.down()
         assert sandbox.nodes() == []
+
+
+def test_a_full_disk_does_not_lock_down_out_of_a_head_that_it_has_never_met(toy):
+    (head,) = toy.use("Plain")
+    toy.config["stop_commands"] = ["touch ~/stopped"]
+    toy.up()
+    toy.lose_local_state()
+    with full_disk(toy.user.home / ".local/state"):
+        toy.down()
+    assert (head.home / "stopped").exists()
 
 
 def test_a_result_that_cannot_be_written_is_no_success(sandbox):
