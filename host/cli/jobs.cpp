@@ -90,7 +90,7 @@ std::unique_ptr<Controller> find_controller(const Invocation& call) {
     jobs::require_sound(*preferences.file);
   }
   auto controller = std::make_unique<Controller>(std::move(preferences));
-  controller->head() ? controller->list_earlier_jobs() : controller->report_orphans();
+  controller->head() ? controller->remembered().add_to_users_list() : controller->report_orphans();
   if (!controller->head()) warn_of_other_controllers(controller->preferences().name());
   return controller;
 }

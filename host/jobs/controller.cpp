@@ -2,8 +2,6 @@
 
 #include <clusterhost/wire.hpp>
 
-#include "config/writer.hpp"
-#include "fleet/recorder.hpp"
 #include "jobs/note.hpp"
 #include "jobs/scripts.hpp"
 #include "node/home.hpp"
@@ -39,15 +37,6 @@ std::unique_ptr<Cluster> open_at(const Preferences& preferences, const Site& sit
                                  const Json& file) {
   auto cluster = open_plain(preferences, file);
   share_login(*cluster, site);
-  return cluster;
-}
-
-std::unique_ptr<Cluster> open_job(const Preferences& preferences, const std::string& name,
-                                  const std::string& path) {
-  ClusterFile file = read_cluster_file(path, rules_from(preferences.plugins), {name});
-  file.plugins = preferences.plugins;
-  auto cluster = open_file(file, preferences.plugins);
-  Recorder::attach(*cluster, file, {.controller = preferences.name()});
   return cluster;
 }
 
@@ -93,7 +82,9 @@ std::optional<Site> saved_site(const std::string& name) {
 }
 
 Controller::Controller(Preferences preferences)
-    : preferences_(std::move(preferences)), record_dir_(record_dir_of(preferences_.name())) {
+    : preferences_(std::move(preferences)),
+      record_dir_(record_dir_of(preferences_.name())),
+      remembered_(record_dir_ / "jobs", preferences_) {
   if (const auto saved = saved_site(preferences_.name())) {
     try {
       if (look(*saved)) return;
@@ -319,7 +310,7 @@ std::vector<Job> Controller::queue() {
   if (!is_equipped_) return {};
   std::vector<Job> jobs = ask({{"do", "queue"}}).at("jobs");
   for (Job& job : jobs) {
-    if (job.is_over()) forget(job.cluster, !job.silent_hosts.empty());
+    if (job.is_over()) remembered_.forget(job.cluster, !job.silent_hosts.empty());
   }
   return jobs;
 }
@@ -361,7 +352,7 @@ Job Controller::read_log(const LogRequest& request) {
       if (output.status != 0 || !job || (request.follow && !job->is_over())) {
         throw Error("lost the controller: " + output.complaint(), status_hint);
       }
-      if (job->is_over()) forget(job->cluster, !job->silent_hosts.empty());
+      if (job->is_over()) remembered_.forget(job->cluster, !job->silent_hosts.empty());
       return *job;
     } catch (const Refusal&) {
       throw;
@@ -407,61 +398,6 @@ void Controller::remove_traces() {
   remove();
 }
 
-void Controller::remember(const std::string& cluster, const fs::path& file) {
-  save_json(record_dir_ / "jobs" / cluster, {{"file", file.empty() ? file : fs::absolute(file)}});
-}
-
-void Controller::forget(const std::string& cluster, bool has_nodes) {
-  if (!fs::remove(record_dir_ / "jobs" / fs::path(cluster).filename())) return;
-  for (ClusterRecord& record : load_records(cluster)) {
-    if (record.controller != preferences_.name()) continue;
-    record.controller = "(none)";  // Which no cluster can be named.
-    has_nodes ? save_record(record) : erase_record(record);
-  }
-}
-
-void Controller::list_earlier_jobs() {
-  std::set<std::string> listed;
-  for (const ClusterRecord& record : load_records()) listed.insert(record.name);
-  std::error_code none;
-  for (const auto& entry : fs::directory_iterator(record_dir_ / "jobs", none)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with('.') || listed.contains(name)) continue;
-    try {
-      open_job(preferences_, name, load_json(entry).at("file"))->recorder->note_job(name);
-    } catch (const std::exception& error) {
-      log::debug("cannot add {} to the list: {}", name, error.what());
-    }
-  }
-}
-
-/// False if all are empty.
-bool Controller::report_orphaned_places(const std::string& cluster) {
-  Strings findings;
-  std::string commands;
-  for (const ClusterRecord& record : load_records(cluster)) {
-    commands += "\nclusterhost down --purge " + record.handle();
-    try {
-      const ClusterFile file =
-          parse_cluster_file(write_cluster_file(record.copy, mounts_of(record.copy, {})), cluster,
-                             rules_from(preferences_.plugins));
-      const std::size_t count = open_file(file, preferences_.plugins)->list().size();
-      if (count == 0) continue;
-      findings.push_back(
-          fmt::format("still has {} in {}", counted(count, "node"), shown_place(record)));
-    } catch (const Error& error) {
-      findings.push_back(fmt::format("cannot be looked at in {} ({})", shown_place(record),
-                                     abbreviate(error.what(), 100)));
-    }
-  }
-  if (findings.empty()) return false;
-  log::warning(
-      "the job's cluster {} has lost its controller, and {}\n"
-      "remove it, and what was prepared in each place, with:{}",
-      cluster, join(findings, ", and "), commands);
-  return true;
-}
-
 void Controller::report_orphans() {
   if (last_site_) {
     log::warning(
@@ -471,31 +407,7 @@ void Controller::report_orphans() {
         "that also takes --provider FILE",
         last_site_->provider.value("type", ""));
   }
-  std::error_code none;
-  for (const auto& entry : fs::directory_iterator(record_dir_ / "jobs", none)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with('.')) continue;
-    const std::string file = load_json(entry).at("file");
-    if (file.empty()) {
-      if (!report_orphaned_places(name) && !last_site_) fs::remove(entry);
-      continue;
-    }
-    std::string finding;
-    try {
-      const auto nodes = open_job(preferences_, name, file)->list();
-      if (nodes.empty()) {
-        if (!last_site_) fs::remove(entry);  // We may be looking in the wrong account.
-        continue;
-      }
-      finding = "still has " + counted(nodes.size(), "node");
-    } catch (const Error& error) {
-      finding = fmt::format("cannot be looked at ({})", abbreviate(error.what(), 100));
-    }
-    const bool needs_copy = !fs::exists(file, none) && !load_records(name).empty();
-    const std::string target = needs_copy ? name : "--purge -n " + name + " " + shell_quote(file);
-    log::warning("the job's cluster {} has lost its controller, and {}\nremove it with: {}", name,
-                 finding, "clusterhost down " + target);
-  }
+  remembered_.report_orphans(last_site_.has_value());
 }
 
 }  // namespace clusterhost::jobs

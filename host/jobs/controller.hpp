@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bundle/service.hpp"
+#include "jobs/remembered_jobs.hpp"
 #include "jobs/site.hpp"
 #include "jobs/store.hpp"
 
@@ -20,6 +21,7 @@ class Controller {
  public:
   /// Looks where this computer last saw it, and then where the preferences put it. Changes nothing.
   explicit Controller(Preferences preferences);
+  Controller(Controller&&) = delete;
 
   const Preferences& preferences() const { return preferences_; }
   /// Nothing if there is no controller.
@@ -62,25 +64,19 @@ class Controller {
   /// Returns the job as last seen. Carries on after a broken connection.
   Job read_log(const LogRequest& request);
 
-  /// Notes on this computer a job's cluster and its file, until the job is seen to be over.
-  /// A task has no such file, but only its records in the user's list.
-  void remember(const std::string& cluster, const fs::path& file);
-  /// A cluster that has nodes left stays in the user's list, as an orphan.
-  void forget(const std::string& cluster, bool has_nodes = false);
-  /// Adds to the user's list the job clusters that an earlier release has remembered.
-  void list_earlier_jobs();
+  RememberedJobs& remembered() { return remembered_; }
   /// When there is no controller: warns of each remembered job cluster that may still have nodes.
   void report_orphans();
 
  private:
   bool look(const Site& site);
   void save_site() const;
-  bool report_orphaned_places(const std::string& cluster);
   void converge(const Size& size, bool is_new);
   std::string command(const char* verb) const;
 
   Preferences preferences_;
   fs::path record_dir_;
+  RememberedJobs remembered_;
   std::optional<Site> site_;
   std::optional<Site> last_site_;  ///< Where it was, if it is not found there or anywhere.
   std::unique_ptr<Cluster> cluster_;

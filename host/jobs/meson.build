@@ -24,6 +24,7 @@ layer_sources = files(
   'preparations.cpp',
   'rank_lines.cpp',
   'rank_report.cpp',
+  'remembered_jobs.cpp',
   'requests.cpp',
   'results.cpp',
   'runner.cpp',

@@ -209,7 +209,7 @@ class Submission {
       const Layout& layout = controller_.layout();
       Strings removal{"rm", "-rf", layout.sweeps() / members_.front().cluster};
       for (const Member& member : members_) {
-        controller_.forget(member.cluster);
+        controller_.remembered().forget(member.cluster);
         removal.insert(removal.end(),
                        {layout.job(member.cluster), Note::home_of(layout.dir, member.cluster)});
       }
@@ -267,7 +267,7 @@ class Submission {
   void note_jobs() {
     const OpenCandidate& first = usable_.front()->open;
     for (const Member& member : members_)
-      controller_.remember(member.cluster, first.name.empty() ? first.file.name : "");
+      controller_.remembered().add(member.cluster, first.name.empty() ? first.file.name : "");
     std::set<std::string> noted;
     for (const Entry* entry : usable_) {
       const Location& location = entry->candidate.location;
