@@ -11,6 +11,8 @@
 namespace clusterhost {
 namespace {
 
+constexpr const char* pin_heading = "# clusterhost pin, version 1\n";
+
 /// Whether a known_hosts line's first field covers `name` (sshd(8), SSH_KNOWN_HOSTS FILE FORMAT).
 bool covers(const std::string& patterns, const std::string& name) {
   if (patterns.starts_with("|1|")) {
@@ -71,8 +73,7 @@ void HostKeys::verify(const std::string& key) {
   }
   if (known_.empty()) {
     try {
-      write_file(files_.front(),
-                 fmt::format("# clusterhost pin, version 1\n{} {}\n", name_, key_text(key)));
+      write_file(files_.front(), fmt::format("{}{} {}\n", pin_heading, name_, key_text(key)));
     } catch (const Error&) {
       // The tag vouches for it next time too, so a full disk need not lock `down` out of the head.
       if (identity_.fingerprint.empty()) throw;
@@ -80,6 +81,16 @@ void HostKeys::verify(const std::string& key) {
     known_ = {key};
   }
   if (std::find(known_.begin(), known_.end(), key) == known_.end()) mismatch();
+}
+
+// OpenSSH only warns if it cannot add a key, and the pin is our one way to see which key it met.
+void HostKeys::make_room_for_pin() const {
+  if (from_user_) return;
+  const fs::path pin = files_.front();
+  make_private_dir(pin.parent_path());
+  if (!identity_.fingerprint.empty() && read_file(pin).value_or("").empty()) {
+    write_file(pin, pin_heading);
+  }
 }
 
 void HostKeys::verify_pinned() {

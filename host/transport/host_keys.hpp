@@ -31,7 +31,9 @@ class HostKeys {
 
   /// Throws unless `key` is the machine's. The first key that is seen is pinned.
   void verify(const std::string& key);
-  /// The same for a key that OpenSSH has checked against `files`, or added to them.
+  /// Before OpenSSH logs in. Throws if a full disk would keep the key from being checked.
+  void make_room_for_pin() const;
+  /// Like `verify`, for a key that OpenSSH has checked against `files`, or added to them.
   void verify_pinned();
   [[noreturn]] void mismatch() const;
   void forget();

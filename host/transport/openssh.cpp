@@ -152,7 +152,7 @@ class OpenSsh final : public SshLogin {
 
   Strings master_argv(Strings argv, const SshTarget& target, const SshSettings& settings,
                       const HostKeys& keys) const {
-    if (!keys.from_user()) make_private_dir(pin_file(keys.name()).parent_path());
+    keys.make_room_for_pin();
     Strings files;
     for (const auto& file : keys.files()) files.push_back('"' + without_tokens(file) + '"');
     Strings options{

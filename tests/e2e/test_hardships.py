@@ -55,6 +55,19 @@ def test_a_full_disk_does_not_lock_down_out_of_a_head_that_it_has_never_met(toy)
     assert (head.home / "stopped").exists()
 
 
+@pytest.mark.parametrize("client", ["libssh2", "openssh"])
+def test_a_full_disk_lets_no_other_machine_pass_for_the_head(toy, client):
+    (head,) = toy.use("Plain")
+    toy.config["auth"]["ssh_transport"] = client
+    toy.up()
+    make_key(head.dir / "host_key")
+    head.reboot()
+    toy.lose_local_state()
+    with full_disk(toy.user.home / ".local/state"):
+        toy.run("exec", "touch ran", status=1)
+    assert not (head.home / "ran").exists()
+
+
 def test_a_result_that_cannot_be_written_is_no_success(sandbox):
     with open("/dev/full", "w") as full:
         assert sandbox.start("status", "--json", stdout=full).wait() == 1
