@@ -173,7 +173,7 @@ void Reconciler::conclude_down() {
   for (const auto& request : cluster_.inventory().abandoned()) {
     remains.push_back(fmt::format(
         "the autoscaler was cut off while it launched {} of type {}, which may still come\n"
-        "`down` succeeds once that has come, or five minutes have passed",
+        "run `down` again when `status` shows that, or in five minutes",
         counted(request.count, "node"), request.node_type));
   }
   try {

@@ -157,10 +157,10 @@ Outcome Reconciler::outcome(const std::exception_ptr& error) {
   outcome.kind = Kind::incomplete;
   outcome.cause = join(history_.problems, "; ");
   const bool stops = goal_.down && goal_.down->resumable;
-  Error incomplete(fmt::format("the cluster {} was not {} cleanly", goal_.spec.name,
-                               stops ? "stopped" : "taken down"),
-                   stops ? "all else was stopped; fix what failed, and run `stop` again"
-                         : "all else was removed; fix what failed, and run `down` again");
+  Error incomplete(
+      fmt::format("the cluster {} was not {} cleanly", goal_.spec.name,
+                  stops ? "stopped" : "taken down"),
+      fmt::format("see to the errors above, and run `{}` again", stops ? "stop" : "down"));
   for (const auto& [instance, state] : nodes()) {
     if (state.node.state == State::unreachable) {
       incomplete.add_failure(unreachable_failure(state.node));

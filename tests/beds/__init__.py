@@ -1,6 +1,8 @@
 """Real parts to test against, and what it takes to start them."""
 import os
+import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,3 +33,15 @@ def wait_until(check, what, seconds=60, every=0.03):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(every)
     return result
+
+
+@contextmanager
+def full_disk(path):
+    require_root()
+    path.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", path], check=True)
+    try:
+        (path / "filler").write_bytes(b"x" * 4096)
+        yield
+    finally:
+        subprocess.run(["umount", "-l", path], check=True)

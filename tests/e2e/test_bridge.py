@@ -1,6 +1,8 @@
 """The bridge to Ray's Python providers: finding one, refusing one, and its bootstrap."""
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -297,6 +299,21 @@ def test_down_knows_of_the_launch_of_a_head_that_has_died(toy):
     assert toy.machines() == {} and "test" in toy.user.run("list").stdout.split()
     toy.config["boot_timeout_s"] = 1
     toy.down()
+
+
+def test_an_idle_cluster_takes_the_workers_of_an_interrupted_launch_down_with_it(toy):
+    autoscaled(toy)
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.05
+    toy.up()
+    toy.hold("create")
+    scale = toy.start("scale", "-y", "worker=1", start_new_session=True)
+    wait_until(lambda: len(toy.calls("create")) == 2, "the launch")
+    os.killpg(scale.pid, signal.SIGKILL)
+    log = next(toy.fleet.dir.glob("*/home/.clusterhost/nodes/*/*/services/autoscaler/log"))
+    wait_until(lambda: "before the head goes" in log.read_text(), "the autostop")
+    toy.let_go("create")
+    wait_until(lambda: len(toy.calls("terminate")) == 2 and not toy.machines(), "both to go")
 
 
 def test_the_key_may_be_kept_from_the_head(toy):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from beds import tool_bin, wait_until
+from beds import full_disk, tool_bin, wait_until
 from beds.bridge import has_ended, read_until, start_coordinator, toy_fixture  # noqa: F401
 from beds.clusters import TestCluster
 
@@ -71,6 +71,43 @@ def test_a_colleagues_down_knows_of_an_interrupted_launch(toy, make_user, can_lo
     wait_until(lambda: len(toy.machines()) == 2, "the workers")
     colleague.run("down", "-y", file)
     assert toy.machines() == {} and "test" not in colleague.run("list").stdout.split()
+
+
+def test_a_head_that_alone_tells_of_a_launch_stays(toy, make_user):
+    interrupt_launch(toy, hosts=3)
+    colleague = colleague_of(toy, make_user)
+    file = colleague.write(toy.config)
+    with full_disk(colleague.home / ".local/state"):
+        assert "No space left" in colleague.run("down", "-y", file, status=1).stderr
+    assert "2 of 2 workers" in colleague.run("down", "-y", file, status=1).stderr
+    assert toy.machines() == {}
+
+
+def test_a_new_head_carries_on_the_old_ones_notice(toy, make_user):
+    interrupt_launch(toy, hosts=3)
+    (old_head,) = toy.machines()
+    toy.provider["module"] = "toy.Unheld"
+    toy.config["available_node_types"] = {"head": {"max_workers": 0, "node_config": {"size": 2}}}
+    one, other = colleague_of(toy, make_user), colleague_of(toy, make_user)
+    one.run("up", "-y", one.write(toy.config))
+    assert old_head not in toy.machines()
+    assert "2 of 2 workers" in other.run("down", "-y", other.write(toy.config), status=1).stderr
+
+
+def test_a_notice_that_was_seen_outlasts_its_head(toy, make_user):
+    interrupt_launch(toy, hosts=3)
+    colleague = colleague_of(toy, make_user)
+    file = colleague.write(toy.config)
+    assert "2 of 2 workers" in colleague.run("status", file).stderr
+    (toy.cloud / "nodes" / toy.head()).unlink()
+    assert "2 of 2 workers" in colleague.run("down", "-y", file, status=1).stderr
+
+
+@pytest.mark.parametrize("errors", [1, 3])
+def test_a_notice_is_posted_again_or_else_missed_aloud(toy, errors):
+    toy.use("Untaggable", hosts=2, workers=1, errors=errors)
+    assert ("cannot see this launch" in toy.up().stderr) == (errors == 3)
+    assert toy.calls("posted") == ["posted"] * (2 if errors == 1 else 1)
 
 
 def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):

@@ -4,28 +4,15 @@ import random
 import stat
 import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 
-from beds import require_root, wait_until
+from beds import full_disk, wait_until
 from beds.bare import add_script
 from beds.bridge import toy_fixture  # noqa: F401
 from beds.clusters import Queue, sandbox_cluster, static_cluster
 from beds.fleet import ip, make_key
 from beds.remote import refusal
-
-
-@contextmanager
-def full_disk(path):
-    require_root()
-    path.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", path], check=True)
-    try:
-        (path / "filler").write_bytes(b"x" * 4096)
-        yield
-    finally:
-        subprocess.run(["umount", "-l", path], check=True)
 
 
 def stall_copies(host):

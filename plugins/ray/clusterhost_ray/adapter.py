@@ -3,20 +3,20 @@
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Set, Tuple
 
 import clusterhost_sdk as sdk
 from clusterhost_sdk import Code, Level, Tag
 
 from .addresses import Addresses
 from .base import BaseAdapter
-from .deletions import Deletion, Deletions, heeding_doom, is_doomed, is_same
+from .deletions import Deletion, Deletions, heeding_doom, is_same
 from .doubts import MAY_COME, Doubt, clock, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
 from .jobs import Job, call_limit, waiting
 from .launches import Attempt, Launch, Ledger
-from .notices import Notices
+from .notices import LAUNCHING, Notices
 from .removal import Removal
 
 KEEP_NO_DISKS = "with provider.cache_stopped_nodes: false, it terminates them"
@@ -56,9 +56,6 @@ class Adapter(BaseAdapter):
             if is_busy and not isinstance(error, ProviderFailed):
                 raise waiting(f"{self.driver.name}, which lists nothing during a launch") from None
             raise
-        self.notices.note(listing)
-        for head in filter(is_doomed, listing.heads()):
-            self.notices.inherit(head, launches)
         self.overdue = []
         for token, launch in [*launches.items()]:
             made = [node.id for node in listing.made_by(token)]
@@ -66,6 +63,7 @@ class Adapter(BaseAdapter):
                 del launches[token]
                 if self.ledger.settle(launch, made, listed_at):
                     self.overdue.append(launch)
+        self.notices.note(listing, [*launches, *(launch.token for launch in self.overdue)])
         self.deletions.drop_finished(deletions, listing.nodes)
         self.earlier_deletions = [x for x in deletions if x.name not in self.deletions.own]
         if listing.ids:
@@ -221,8 +219,12 @@ class Adapter(BaseAdapter):
         launch = Launch(request.token, tags, request.count, listing.ids,
                         section=self.settings.section_digest)
         close_notice = partial(self.notices.close, request.token)
-        if is_for_workers:
-            self.notices.post(request.token, request.count)
+        if is_for_workers and not self.notices.post(request.token, request.count):
+            self.say_once(
+                Level.warning,
+                f"{self.driver.name} did not take the head's tag {LAUNCHING}, so other computers "
+                "cannot see this launch\nif you interrupt it, run `down` on this computer",
+            )
         try:
             self.attempts[request.token] = Attempt(self.ledger, launch, create, close_notice)
         except sdk.Error:
@@ -234,8 +236,9 @@ class Adapter(BaseAdapter):
     def _conclude(self, attempt: Attempt, listing: Listing) -> sdk.Launched:
         launch, error, name = attempt.launch, attempt.error, self.driver.name
         made = listing.made_by(launch.token)
-        if len(made) >= launch.count:
+        if len(made) >= launch.expected():
             self.notices.close(launch.token)
+        if len(made) >= launch.count:
             if error:
                 self.context.log(Level.warning, f"the nodes were made, although {error}")
             return self._launched(made, [])
@@ -279,7 +282,7 @@ class Adapter(BaseAdapter):
     def terminate(self, ids: List[sdk.NodeId]) -> sdk.Failures:
         failures = {id: self._cannot_withdraw(id) for id in ids if id in self.stand_ins}
         ids = [id for id in ids if id not in failures]
-        self._remove([id for id in ids if self._is_to_be_asked(id)])
+        failures.update(self._remove([id for id in ids if self._is_to_be_asked(id)]))
         removals = {id: self.removals[id] for id in ids if id in self.removals}
         deadline = time.monotonic() + 1
         for removal in removals.values():
@@ -301,10 +304,10 @@ class Adapter(BaseAdapter):
             return True
         return removal.is_over() and removal.is_reported and id not in removal.errors
 
-    def _remove(self, ids: List[sdk.NodeId]) -> None:
+    def _remove(self, ids: List[sdk.NodeId]) -> sdk.Failures:
         if not ids:
-            return
-        listing, launches = self.survey()
+            return {}
+        listing = self.survey()[0]
         if not listing.ids and set(ids).intersection(self.inventory.sightings.ids()):
             self._require_certainty(listing)
         # An id may have passed to another node since the host saw it.
@@ -313,23 +316,40 @@ class Adapter(BaseAdapter):
             if id in ids and is_same(self.shown.get(id, node), node)
         ]
         if not nodes:
-            return
+            return {}
         self.driver.require_writable()
+        heads = [head for head in listing.heads() if head in nodes]
+        is_last = bool(heads) and heads == listing.heads()
+        if is_last and (failure := self._why_head_stays(listing.nodes.keys() - ids)):
+            return dict.fromkeys(ids, failure)
         if self._stops_nodes():
             self.say_once(
                 Level.warning,
                 f"{self.driver.name} only stops nodes, and their disks still cost money\n"
                 + KEEP_NO_DISKS,
             )
-        heads = [head for head in listing.heads() if head in nodes]
-        for head in heads:
-            self.notices.inherit(head, [*launches, *(x.token for x in self.overdue)])
-        if not heads:  # Once these are gone, nothing else shows that their launch has delivered.
-            self.notices.update_head()
-        if heads and self.all_listed_at is None:
+        if not is_last:  # Once these are gone, nothing else shows that their launch has delivered.
+            self.notices.update_heads()
+        if is_last and self.all_listed_at is None:
             self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
         removal = Removal(self.driver, self.inventory, self.deletions, nodes)
         self.removals.update(dict.fromkeys(removal.nodes, removal))
+        return {}
+
+    def _why_head_stays(self, other_nodes: Set[sdk.NodeId]) -> Optional[sdk.Failure]:
+        """It stays for as long as nothing else would remember that workers may come."""
+        if self.settings.on_head:
+            if self.notices.open():
+                raise waiting("workers that may still come, before the head goes")
+            if other_nodes - self.removals.keys():
+                return sdk.Failure(Code.not_found, "its workers go first")
+        elif self.notices.of_others():
+            try:
+                self.notices.save()
+            except sdk.Error as error:
+                message = f"it alone tells of workers that may still come: {error.failure.message}"
+                return replace(error.failure, message=message)
+        return None
 
     def _cannot_withdraw(self, id: sdk.NodeId) -> sdk.Failure:
         launch = self.stand_ins[id][1]

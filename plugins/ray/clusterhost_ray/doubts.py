@@ -44,7 +44,8 @@ def doubts_of(
         # A colleague's `down` is the likelier cause, unless they went while this command ran.
         yield Doubt(f"{name} lists nothing, but this computer did not remove "
                     f"{', '.join(seen[:20])} from the cluster {inventory.name}",
-                    "unless somebody else did, its listing may have failed; look at `status` again",
+                    "unless somebody else did, its listing may have failed, or a launch may have "
+                    "outlived its head; look at `status` again in a few minutes",
                     fails_down=not sightings.own.isdisjoint(seen))
     for launch in overdue:
         yield Doubt(f"{launch.missing()} of {launch.count} nodes of type "
@@ -52,9 +53,13 @@ def doubts_of(
                     f"{clock(launch.until)} may still come",
                     f"{MAY_COME}\nif the provider has no such order, delete "
                     f"{inventory.ledger.path(launch.token)}", fails_down=True)
-    for notice in notices.inherited():
-        yield Doubt(f"{notices.missing(notice)} of {notice.count} workers that the autoscaler or "
-                    f"a colleague asked {name} for at {clock(notice.began)} may still come",
-                    f"run `down` again when `status` shows them, or after "
-                    f"{clock(notice.began + inventory.settings.boot_timeout_s)}\n"
-                    f"if the provider has no such order, delete {notices.path}", fails_down=True)
+    for notice in notices.of_others():
+        message = (f"{notice.missing()} of {notice.count} workers that the autoscaler or a "
+                   f"colleague asked {name} for at {clock(notice.began)} may still come")
+        if notice.head in listing.nodes:
+            yield Doubt(message, level=Level.info)
+        else:
+            yield Doubt(message,
+                        f"they are expected until {clock(notices.until(notice))}, and `status` "
+                        f"shows them when they come\nif the provider has no such order, delete "
+                        f"{notices.path}", fails_down=True)

@@ -111,14 +111,20 @@ class Inventory:
             id: partial(self.driver.call, "set_node_tags", self.native(id), tags[id]) for id in tags
         })
 
-    def offer_tags(self, tags: Dict[sdk.NodeId, sdk.Tags]) -> None:
-        """Tags for other computers. A provider that fails at them, or is slow, holds up nothing."""
+    def offer_tags(self, tags: Dict[sdk.NodeId, sdk.Tags]) -> bool:
+        """Tags for other computers, which must hold nothing up for long. True if all were taken."""
         if self.settings.is_coordinator:  # It hands out and frees hosts at once.
-            return
-        jobs = self.start_tagging(tags)
+            return True
         deadline = time.monotonic() + 5
-        for job in jobs.values():
-            job.wait(deadline - time.monotonic())
+        for pause_s in 0, 0.1, 0.4:
+            time.sleep(pause_s)
+            jobs = self.start_tagging(tags)
+            if not all(job.wait(deadline - time.monotonic()) for job in jobs.values()):
+                return False
+            tags = {id: tags[id] for id, job in jobs.items() if job.has_failed()}
+            if not tags:
+                return True
+        return False
 
     def list(self, launches: List[Launch]) -> Listing:
         listed_at = time.time()

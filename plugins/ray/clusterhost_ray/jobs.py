@@ -51,6 +51,9 @@ class Job(Generic[T]):
         """True once it has ended."""
         return bool(futures.wait([self._future], max(seconds, 0)).done)
 
+    def has_failed(self) -> bool:
+        return self._future.exception() is not None
+
     def result(self) -> T:
         return self._future.result()
 

@@ -1,15 +1,16 @@
 """Tells other computers of launches, by a tag on the head.
 
 A provider lists nothing of a launch until it delivers, and only the computer that began it has it
-in its ledger. So each launch of workers is posted on the head first. Whoever deletes the head takes
-over the notices that are still open, even without a login, and then knows that nodes may come.
+in its ledger. So each launch of workers is posted on the head first. That takes no login to read,
+and every computer remembers what it has read, since the head may go before the workers come.
 """
 
 import re
+import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Dict, Iterable, List, Set
+from dataclasses import asdict, dataclass, field
+from typing import Dict, Iterable, Iterator, List, Set
 
 import clusterhost_sdk as sdk
 from clusterhost_sdk import Tag
@@ -18,31 +19,36 @@ from . import store
 from .inventory import Inventory, Listing
 from .settings import digest
 
-#: Its value is "none", or notices joined by "_". It suits the labels of every cloud.
+#: Its value is "none", or notices joined by "_". Those characters suit the labels of every cloud.
 LAUNCHING = "clusterhost-launching"
 
 
 def name_of(token: str) -> str:
+    """A whole token would leave a label no room for a second notice."""
     return digest(token)[:8]
 
 
-@dataclass(frozen=True, order=True)
+@dataclass
 class Notice:
-    name: str  # Stands for the launch's token, which is too long for a label.
+    name: str
     count: int
     began: int
+    head: sdk.NodeId = ""  # On which it was last seen.
+    come: List[sdk.NodeId] = field(default_factory=list)
+    is_own: bool = False  # Then this computer's ledger tells whether it is still open.
 
-    def __str__(self) -> str:
-        return f"{self.name}-{self.count}-{self.began:x}"
+    def missing(self) -> int:
+        return self.count - len(self.come)
 
 
-def parse(text: str) -> Set[Notice]:
-    found = re.findall("([0-9a-f]{8})-([0-9]+)-([0-9a-f]+)", text)
-    return {Notice(name, int(count), int(began, 16)) for name, count, began in found}
+def notices_on(head: sdk.Node) -> Iterator[Notice]:
+    text = head.tags.get(LAUNCHING, "")
+    for name, count, began in re.findall("([0-9a-f]{8})-([0-9]+)-([0-9a-f]+)", text):
+        yield Notice(name, int(count), int(began, 16), head.id)
 
 
 def to_text(notices: Iterable[Notice]) -> str:
-    return "_".join(map(str, sorted(notices))) or "none"
+    return "_".join(sorted(f"{x.name}-{x.count}-{x.began:x}" for x in notices)) or "none"
 
 
 class Notices:
@@ -50,63 +56,83 @@ class Notices:
         self._inventory, settings = inventory, inventory.settings
         self.path = settings.state_dir(*settings.service) / "notices.json"
         self._keep_s = settings.boot_timeout_s
-        # Listings may show the tag as it was, so this process goes by what it did itself.
-        self._posted: Set[Notice] = set()
-        self._closed: Set[str] = set()
-        self._inherited: Set[Notice] = set()
-        self._come: Dict[str, Set[sdk.NodeId]] = {}  # By a notice's name.
+        self._known: Dict[str, Notice] = {}
+        self._in_ledger: Set[str] = set()
+        self._is_saved = True
+        self._turn = threading.RLock()  # A refusal comes in its launch's thread.
 
-    def missing(self, notice: Notice) -> int:
-        return notice.count - len(self._come.get(notice.name, ()))
+    def until(self, notice: Notice) -> float:
+        return float(notice.began + self._keep_s)
 
-    def _open(self, notices: Iterable[Notice]) -> Set[Notice]:
-        return {
-            x for x in notices
-            if self.missing(x) > 0 and x.name not in self._closed
-            and time.time() < x.began + self._keep_s
-        }
+    def open(self) -> List[Notice]:
+        return [
+            x for x in [*self._known.values()]
+            if x.missing() > 0 and (not x.is_own or x.name in self._in_ledger)
+        ]
 
-    def inherited(self) -> List[Notice]:
-        return sorted(self._open(self._inherited))
+    def of_others(self) -> List[Notice]:
+        return [x for x in self.open() if not x.is_own]
 
-    def note(self, listing: Listing) -> None:
+    def note(self, listing: Listing, unsettled_tokens: Iterable[str]) -> None:
         """After each listing."""
-        saved = store.load(self.path)
-        self._inherited |= parse(saved.get("notices", ""))
-        for name, ids in saved.get("come", {}).items():
-            self._come.setdefault(name, set()).update(ids)
-        for id, node in listing.nodes.items():
-            self._come.setdefault(name_of(node.tags.get(Tag.token, "")), set()).add(id)
-        self._save()
+        with self._turn:
+            self._load()
+            self._in_ledger = set(map(name_of, unsettled_tokens))
+            for head in listing.heads():
+                self._read(head)
+            for id, node in listing.nodes.items():
+                notice = self._known.get(name_of(node.tags.get(Tag.token, "")))
+                if notice and id not in notice.come:
+                    notice.come.append(id)
+            with suppress(sdk.Error):
+                self.save()
 
-    def post(self, token: str, count: int) -> None:
-        self._posted.add(Notice(name_of(token), count, int(time.time())))
-        self._closed.discard(name_of(token))
-        self.update_head()
+    def _load(self) -> None:
+        if self._is_saved:
+            saved = store.load(self.path).get("notices", [])
+            self._known = {entry["name"]: Notice(**entry) for entry in saved}
+
+    def _read(self, head: sdk.Node) -> None:
+        posted = {x.name: x for x in notices_on(head)}
+        for name, known in [*self._known.items()]:
+            if known.head == head.id and name not in posted and not known.is_own:
+                del self._known[name]  # Its launch is over.
+        for name, notice in posted.items():
+            known = self._known.setdefault(name, notice)
+            known.head, known.is_own = head.id, known.is_own or name in self._in_ledger
+
+    def save(self) -> None:
+        with self._turn:
+            self._known = {x.name: x for x in self._known.values() if time.time() < self.until(x)}
+            content = {"notices": [*map(asdict, self._known.values())]}
+            self._is_saved = False
+            if not self._known:
+                store.remove(self.path)
+            elif content != store.load(self.path):
+                store.save(self.path, content)
+            self._is_saved = True
+
+    def post(self, token: str, count: int) -> bool:
+        """False if the provider did not take it."""
+        name = name_of(token)
+        with self._turn:
+            self._known[name] = Notice(name, count, int(time.time()), is_own=True)
+            self._in_ledger.add(name)
+            with suppress(sdk.Error):
+                self.save()
+            return self.update_heads(even_if_same=True)
 
     def close(self, token: str) -> None:
         """For a launch of which no more will come."""
-        self._closed.add(name_of(token))
-        self.update_head(even_if_same=any(x.name == name_of(token) for x in self._posted))
+        with self._turn:
+            self._in_ledger.discard(name_of(token))
+            self.update_heads(even_if_same=name_of(token) in self._known)
 
-    def update_head(self, even_if_same: bool = False) -> None:
-        tags = {}
-        for head in self._inventory.last.heads():
-            before = parse(head.tags.get(LAUNCHING, ""))
-            after = self._open(before | self._posted)
-            if even_if_same or after != before:
-                tags[head.id] = {LAUNCHING: to_text(after)}
-        self._inventory.offer_tags(tags)
-
-    def inherit(self, head: sdk.Node, own_tokens: Iterable[str]) -> None:
-        """This computer's own launches are in its ledger, which knows more of them."""
-        own = set(map(name_of, own_tokens))
-        self._inherited |= {x for x in parse(head.tags.get(LAUNCHING, "")) if x.name not in own}
-        self._save()
-
-    def _save(self) -> None:
-        if not (notices := self.inherited()):
-            return store.remove(self.path)
-        come = {x.name: sorted(self._come.get(x.name, ())) for x in notices}
-        with suppress(sdk.Error):  # On a full disk, this command still knows of them.
-            store.save(self.path, {"notices": to_text(notices), "come": come})
+    def update_heads(self, even_if_same: bool = False) -> bool:
+        """Also gives a new head the old one's notices. A listing may show the tag as it was."""
+        text = to_text(self.open())
+        return self._inventory.offer_tags({
+            head.id: {LAUNCHING: text}
+            for head in self._inventory.last.heads()
+            if even_if_same or head.tags.get(LAUNCHING, "none") != text
+        })

@@ -25,9 +25,14 @@ def save(path: Path, content: sdk.Json) -> None:
     """All of it or nothing, for the user's eyes alone."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-            json.dump({**content, "version": VERSION}, draft)
-        os.replace(draft.name, path)
+        handle, draft = tempfile.mkstemp(dir=path.parent)
+        try:
+            with open(handle, "w") as file:
+                json.dump({**content, "version": VERSION}, file)
+            os.replace(draft, path)
+        except OSError:
+            os.unlink(draft)
+            raise
     except OSError as error:
         raise cannot_write(path, error) from None
 

@@ -112,6 +112,23 @@ class Partial(Plain):
             raise RuntimeError(f"refused, with the key {self.config['api_key']}")
 
 
+class Unheld(Plain):
+    def pause(self, name):
+        pass
+
+
+class Untaggable(Plain):
+    """Fails the first few times that it is told of a launch."""
+
+    def set_node_tags(self, node_id, tags):
+        if "clusterhost-launching" in tags:
+            self.config["errors"] -= 1
+            if self.config["errors"] >= 0:
+                raise ConnectionError("503")
+            self.note("posted")
+        super().set_node_tags(node_id, tags)
+
+
 class Lagging(Plain):
     """Its nodes appear some time after `create_node` has returned."""
 
