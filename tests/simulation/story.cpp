@@ -23,18 +23,27 @@ using Verb = Run::Verb;
 constexpr int the_head = 2;                 ///< As a computer, beside the users' 0 and 1.
 constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
 
+/// What a story has that chance alone would seldom bring about.
+enum class Theme { none, alternatives, race, second_try };
+
+Theme theme_of(std::uint64_t seed) {
+  if (seed % 10 == 5) return Theme::alternatives;
+  if (seed % 10 == 3) return Theme::race;
+  return seed % 20 == 17 ? Theme::second_try : Theme::none;
+}
+
 class Story {
  public:
-  Story(fs::path dir, bool has_alternatives, bool has_race)
-      : dir_(std::move(dir)), has_race_(has_race) {
-    cloud_->has_shortages = has_alternatives && !can_.desired_state && !can_.reuses_machines;
+  Story(fs::path dir, Theme theme) : dir_(std::move(dir)), theme_(theme) {
+    cloud_->has_shortages =
+        theme == Theme::alternatives && !can_.desired_state && !can_.reuses_machines;
     if (cloud_->has_shortages) markets_ = {"b", "c"};
     for (std::size_t i = 0; i < edition_.size(); ++i) edition_[i] = between(0, last_choices[i]);
     edition_ = well_spelt(edition_);
     if (!can_.reuses_machines) edition_.back() = 0;
     referee_.has_one_journal = users_ == 1;
-    referee_.has_strangers =
-        users_ == 2 && !can_.desired_state && !can_.reuses_machines && percent(has_race_ ? 50 : 30);
+    referee_.has_strangers = users_ == 2 && !can_.desired_state && !can_.reuses_machines &&
+                             percent(theme == Theme::race ? 50 : 30);
     has_two_names_ = referee_.has_strangers || percent(50);
   }
 
@@ -42,7 +51,8 @@ class Story {
     log::info("{} users; strangers {}; autoscaler {}; lag {} ms; {}", users_,
               referee_.has_strangers, autoscales_, cloud_->most_lag.count(), Json(can_).dump());
     begin(0, {Verb::up});
-    if (has_race_) race();
+    if (theme_ == Theme::race) race();
+    if (theme_ == Theme::second_try) try_again_at_once();
     if (cloud_->most_lag > Cloud::usual_lag && percent(60)) think_better_of_it();
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
@@ -121,10 +131,19 @@ class Story {
     referee_.has_stale_plans = true;
   }
 
-  /// The first launch is in flight, and its node is slow to be listed.
-  void think_better_of_it() {
+  void crash_during_first_launch() {
     while (computers_[0].command.running() && cloud_->live().empty()) sleep_for(20ms);
     crash(0);
+  }
+
+  void try_again_at_once() {
+    crash_during_first_launch();
+    begin(0, {Verb::up});
+  }
+
+  /// The first node is slow to be listed.
+  void think_better_of_it() {
+    crash_during_first_launch();
     for (int i = 0; users_ == 2 && i < 8; ++i)
       carry_out(1, {.verb = Verb::down, .consents = false});
     sleep_for(up_to(1min));
@@ -549,8 +568,8 @@ class Story {
   }
 
   fs::path dir_;
-  const bool has_race_;
-  const int users_ = has_race_ ? 2 : between(1, 2);
+  const Theme theme_;
+  const int users_ = theme_ == Theme::race ? 2 : between(1, 2);
   const bool autoscales_ = percent(40);
   std::unique_ptr<Cloud> cloud_ = Cloud::choose();
   const sdk::Capabilities& can_ = cloud_->can;
@@ -575,7 +594,7 @@ std::string play(std::uint64_t seed, const fs::path& dir) {
   try {
     if (seed >= first_failover_seed) return play_failover(dir);
     if (seed >= first_job_seed) return play_job(dir);
-    return Story(dir, seed % 10 == 5, seed % 10 == 3).play();
+    return Story(dir, theme_of(seed)).play();
   } catch (const std::exception& error) {
     return std::string("an unexpected exception: ") + error.what();
   }
