@@ -24,11 +24,12 @@ constexpr int the_head = 2;                 ///< As a computer, beside the users
 constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
 
 /// What a story has that chance alone would seldom bring about.
-enum class Theme { none, alternatives, race, second_try };
+enum class Theme { none, alternatives, race, second_try, restart };
 
 Theme theme_of(std::uint64_t seed) {
   if (seed % 10 == 5) return Theme::alternatives;
   if (seed % 10 == 3) return Theme::race;
+  if (seed % 20 == 16) return Theme::restart;
   return seed % 20 == 17 ? Theme::second_try : Theme::none;
 }
 
@@ -53,6 +54,7 @@ class Story {
     begin(0, {Verb::up});
     if (theme_ == Theme::race) race();
     if (theme_ == Theme::second_try) try_again_at_once();
+    if (theme_ == Theme::restart && users_ == 2 && cloud_->is_stopped_by_users) start_under_down();
     if (cloud_->most_lag > Cloud::usual_lag && percent(60)) think_better_of_it();
     for (int events = between(2, 12); events > 0; --events) {
       sleep_for(up_to(percent(40) ? 1s : 15s));
@@ -160,6 +162,17 @@ class Story {
     suspend(sleeper, 1min);
     computers_[1 - sleeper].command.join();
     carry_out(1 - sleeper, {Verb::up});
+  }
+
+  /// One user's `down` sees the cluster stopped, and sleeps while the other starts it.
+  void start_under_down() {
+    computers_[0].command.join();
+    carry_out(0, {Verb::stop});
+    sleep_for(cloud_->most_lag + 10s);
+    begin(1, {.verb = Verb::down, .takes_over = true, .purges = true});
+    while (computers_[1].command.running() && !computers_[1].run.machines_at_plan) sleep_for(20ms);
+    suspend(1, 2min);
+    carry_out(0, {Verb::start});
   }
 
   /// While one user's command sleeps, the other makes the cluster anew.
