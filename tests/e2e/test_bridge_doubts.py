@@ -120,6 +120,24 @@ def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, mak
     assert "may still come" not in colleague.run("down", "-y", colleague.write(toy.config)).stderr
 
 
+def test_an_interrupted_launch_is_not_awaited_when_its_nodes_have_come_and_gone(toy, make_user):
+    interrupt_launch(toy, hosts=3)
+    toy.let_go("create")
+    wait_until(lambda: notice_on_head(toy) == "none", "the workers")
+    colleague = colleague_of(toy, make_user)
+    colleague.run("down", "-y", colleague.write(toy.config))
+    assert "may still come" not in toy.down().stderr
+
+
+def test_a_launch_that_ran_out_of_room_is_waited_for_before_it_is_repeated(toy):
+    toy.use("RunningOut", hosts=2, workers=2, listing_lag_s=4)
+    up = toy.start("up", "-y")
+    read_until(up, "the toy cloud is full")
+    wait_until(lambda: len(toy.calls("create")) == 3, "the next try")
+    assert set(toy.machines()) <= {node["id"] for node in toy.nodes()}
+    up.kill()
+
+
 def test_an_interrupted_launch_that_is_refused_holds_up_no_colleague(toy, make_user):
     interrupt_launch(toy, hosts=1)
     assert notice_on_head(toy) != "none"
@@ -312,4 +330,6 @@ def test_a_full_coordinator_is_a_clear_refusal(fleet, user):
         "stop_commands": [],
     })
     said = cluster.up(status=1).stderr
-    assert "no free host" in said and "may still come" not in said + cluster.down().stderr
+    assert "no free host" in said and "may still come" not in said
+    assert "clusterhost-launching" in server.run("cat /tmp/coordinator.state")
+    assert "may still come" not in cluster.down().stderr

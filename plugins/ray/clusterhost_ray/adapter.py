@@ -1,6 +1,7 @@
 """Serves the contract with a provider that creates and terminates single nodes."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Dict, List, Optional, Set, Tuple
@@ -11,11 +12,11 @@ from clusterhost_sdk import Code, Level, Tag
 from .addresses import Addresses
 from .base import BaseAdapter
 from .deletions import Deletion, Deletions, heeding_doom, is_same
-from .doubts import MAY_COME, Doubt, clock, doubts_of
+from .doubts import MAY_COME, Doubt, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
 from .jobs import Job, call_limit, waiting
-from .launches import Attempt, Launch, Ledger
+from .launches import Attempt, Launch, Ledger, clock
 from .notices import LAUNCHING, Notices
 from .removal import Removal
 
@@ -218,7 +219,6 @@ class Adapter(BaseAdapter):
         request = replace(request, tags=tags)
         launch = Launch(request.token, tags, request.count, listing.ids,
                         section=self.settings.section_digest)
-        close_notice = partial(self.notices.close, request.token)
         if is_for_workers and not self.notices.post(request.token, request.count):
             self.say_once(
                 Level.warning,
@@ -226,9 +226,9 @@ class Adapter(BaseAdapter):
                 "cannot see this launch\nif you interrupt it, run `down` on this computer",
             )
         try:
-            self.attempts[request.token] = Attempt(self.ledger, launch, create, close_notice)
+            self.attempts[request.token] = Attempt(self.ledger, launch, create)
         except sdk.Error:
-            close_notice()
+            self.notices.close(request.token)
             raise
         self.attempts[request.token].job.wait(1)
         return []
@@ -236,7 +236,7 @@ class Adapter(BaseAdapter):
     def _conclude(self, attempt: Attempt, listing: Listing) -> sdk.Launched:
         launch, error, name = attempt.launch, attempt.error, self.driver.name
         made = listing.made_by(launch.token)
-        if len(made) >= launch.expected():
+        if len(made) >= launch.expected() or launch.is_refused:
             self.notices.close(launch.token)
         if len(made) >= launch.count:
             if error:
@@ -274,6 +274,16 @@ class Adapter(BaseAdapter):
         if not made:
             raise sdk.Error.of(failure)
         return self._launched(made, [failure])
+
+    def finish(self) -> None:
+        """Sees what came of launches that the host left. Their nodes may be gone before it asks."""
+        super().finish()
+        if not self.attempts or any(x.launch.is_running for x in self.attempts.values()):
+            return
+        with suppress(sdk.Error):
+            while self.attempts.keys() & self.survey()[1]:
+                time.sleep(1)
+            self.notices.update_heads()
 
     def _launched(self, nodes: List[sdk.Node], failures: List[sdk.Failure]) -> sdk.Launched:
         self.shown.update({node.id: node for node in nodes})

@@ -126,10 +126,14 @@ class BaseAdapter(sdk.Provider):
                 return self.driver.call(method, machine, tags, request.count, *more)
         return self.driver.call("create_node", machine, tags, request.count)
 
+    def finish(self) -> None:
+        """What must be seen through, although the host has gone."""
+        Job.finish_all()
+
     def close(self) -> None:
         """Ends the process without the finalizers and `atexit` hooks, which may delete nodes."""
         try:
-            Job.finish_all()
+            self.finish()
             with suppress(OSError, ValueError):
                 sys.stdout.flush()
         finally:

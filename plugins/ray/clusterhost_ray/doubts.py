@@ -1,13 +1,12 @@
 """Why a listing may not be the whole truth about the cluster."""
 
-import time
 from dataclasses import dataclass
 from typing import Iterator, List
 
 from clusterhost_sdk import Level, Tag
 
 from .inventory import Inventory, Listing
-from .launches import Launch
+from .launches import Launch, clock
 from .notices import Notices
 
 MAY_COME = "look at `status` again later; if nodes are listed late, raise provider.listing_lag_s"
@@ -19,10 +18,6 @@ class Doubt:
     hint: str = ""
     level: Level = Level.warning
     fails_down: bool = False  # A node of the cluster's may be running, or may yet come.
-
-
-def clock(when: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(when))
 
 
 def doubts_of(

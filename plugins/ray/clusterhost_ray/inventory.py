@@ -113,8 +113,6 @@ class Inventory:
 
     def offer_tags(self, tags: Dict[sdk.NodeId, sdk.Tags]) -> bool:
         """Tags for other computers, which must hold nothing up for long. True if all were taken."""
-        if self.settings.is_coordinator:  # It hands out and frees hosts at once.
-            return True
         deadline = time.monotonic() + 5
         for pause_s in 0, 0.1, 0.4:
             time.sleep(pause_s)

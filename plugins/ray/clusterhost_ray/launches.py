@@ -20,6 +20,10 @@ from .jobs import Background, Job
 from .settings import Settings
 
 
+def clock(when: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(when))
+
+
 @dataclass
 class Launch:
     token: str
@@ -51,7 +55,7 @@ class Launch:
         """Hold the place of the nodes to come, so that `up` and `down` wait for them."""
         missing = self.expected() - made
         if self.was_killed:
-            reason = "its launch was cut short, and may still deliver it"
+            reason = f"its launch was cut short, and may still deliver it until {clock(self.until)}"
         else:
             reason = "an earlier command's launch has not delivered it yet"
         if missing <= 0:  # Only `down` need wait for the call to end.
@@ -112,11 +116,7 @@ class Ledger:
 class Attempt:
     """A launch that this process carries out, to its end even if the command is killed."""
 
-    def __init__(
-        self, ledger: Ledger, launch: Launch, create: Callable[[], object],
-        on_refusal: Callable[[], None],
-    ) -> None:
-        self._on_refusal = on_refusal
+    def __init__(self, ledger: Ledger, launch: Launch, create: Callable[[], object]) -> None:
         self.launch = launch
         self.began = time.monotonic()
         self.error: Optional[BaseException] = None
@@ -141,9 +141,9 @@ class Attempt:
             has_no_room = "NodeLaunchException" in class_names(cause)
             # The coordinator has handed out whatever hosts were free by the time that it answers.
             self.launch.is_refused = has_no_room or (self._settings.is_coordinator and not cause)
-            if self.launch.is_refused:
-                self._on_refusal()
-            lag_s = 0 if has_no_room else self._settings.listing_lag_s
+            # Of several nodes, it may have made some before it ran out of room.
+            made_none = has_no_room and self.launch.count == 1
+            lag_s = 0 if made_none else self._settings.listing_lag_s
             self.launch.until = time.time() + lag_s
             self._save()
         self.launch.is_running = False

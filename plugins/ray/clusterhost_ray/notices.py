@@ -6,7 +6,6 @@ and every computer remembers what it has read, since the head may go before the 
 """
 
 import re
-import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -59,14 +58,13 @@ class Notices:
         self._known: Dict[str, Notice] = {}
         self._in_ledger: Set[str] = set()
         self._is_saved = True
-        self._turn = threading.RLock()  # A refusal comes in its launch's thread.
 
     def until(self, notice: Notice) -> float:
         return float(notice.began + self._keep_s)
 
     def open(self) -> List[Notice]:
         return [
-            x for x in [*self._known.values()]
+            x for x in self._known.values()
             if x.missing() > 0 and (not x.is_own or x.name in self._in_ledger)
         ]
 
@@ -75,17 +73,16 @@ class Notices:
 
     def note(self, listing: Listing, unsettled_tokens: Iterable[str]) -> None:
         """After each listing."""
-        with self._turn:
-            self._load()
-            self._in_ledger = set(map(name_of, unsettled_tokens))
-            for head in listing.heads():
-                self._read(head)
-            for id, node in listing.nodes.items():
-                notice = self._known.get(name_of(node.tags.get(Tag.token, "")))
-                if notice and id not in notice.come:
-                    notice.come.append(id)
-            with suppress(sdk.Error):
-                self.save()
+        self._load()
+        self._in_ledger = set(map(name_of, unsettled_tokens))
+        for head in listing.heads():
+            self._read(head)
+        for id, node in listing.nodes.items():
+            notice = self._known.get(name_of(node.tags.get(Tag.token, "")))
+            if notice and id not in notice.come:
+                notice.come.append(id)
+        with suppress(sdk.Error):
+            self.save()
 
     def _load(self) -> None:
         if self._is_saved:
@@ -102,31 +99,28 @@ class Notices:
             known.head, known.is_own = head.id, known.is_own or name in self._in_ledger
 
     def save(self) -> None:
-        with self._turn:
-            self._known = {x.name: x for x in self._known.values() if time.time() < self.until(x)}
-            content = {"notices": [*map(asdict, self._known.values())]}
-            self._is_saved = False
-            if not self._known:
-                store.remove(self.path)
-            elif content != store.load(self.path):
-                store.save(self.path, content)
-            self._is_saved = True
+        self._known = {x.name: x for x in self._known.values() if time.time() < self.until(x)}
+        content = {"notices": [*map(asdict, self._known.values())]}
+        self._is_saved = False
+        if not self._known:
+            store.remove(self.path)
+        elif content != store.load(self.path):
+            store.save(self.path, content)
+        self._is_saved = True
 
     def post(self, token: str, count: int) -> bool:
         """False if the provider did not take it."""
         name = name_of(token)
-        with self._turn:
-            self._known[name] = Notice(name, count, int(time.time()), is_own=True)
-            self._in_ledger.add(name)
-            with suppress(sdk.Error):
-                self.save()
-            return self.update_heads(even_if_same=True)
+        self._known[name] = Notice(name, count, int(time.time()), is_own=True)
+        self._in_ledger.add(name)
+        with suppress(sdk.Error):
+            self.save()
+        return self.update_heads(even_if_same=True)
 
     def close(self, token: str) -> None:
         """For a launch of which no more will come."""
-        with self._turn:
-            self._in_ledger.discard(name_of(token))
-            self.update_heads(even_if_same=name_of(token) in self._known)
+        self._in_ledger.discard(name_of(token))
+        self.update_heads(even_if_same=name_of(token) in self._known)
 
     def update_heads(self, even_if_same: bool = False) -> bool:
         """Also gives a new head the old one's notices. A listing may show the tag as it was."""

@@ -137,6 +137,18 @@ class Lagging(Plain):
         self.note("create")
 
 
+class RunningOut(Plain):
+    """Makes what nodes it can before it refuses, and lists workers only after three seconds."""
+
+    def make(self, node_config, tags):
+        return super().make({**node_config, "made_at": time.time()}, tags)
+
+    def non_terminated_nodes(self, tag_filters):
+        nodes = {id: self.read(id) for id in super().non_terminated_nodes(tag_filters)}
+        return [id for id, node in nodes.items() if node["tags"]["ray-node-type"] == "head"
+                or time.time() > node["config"]["made_at"] + 3]
+
+
 class TimingOut(Lagging):
     def create_node(self, node_config, tags, count):
         super().create_node(node_config, tags, count)
