@@ -12,13 +12,14 @@ from clusterhost_sdk import Code, Level, Tag
 from .addresses import Addresses
 from .base import BaseAdapter
 from .deletions import Deletion, Deletions, heeding_doom, is_same
-from .doubts import MAY_COME, Doubt, doubts_of
+from .doubts import Doubt, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
 from .jobs import Job, call_limit, waiting
 from .launches import Attempt, Launch, Ledger, clock
 from .notices import LAUNCHING, Notices
 from .removal import Removal
+from .shortfall import shortfall_of
 
 KEEP_NO_DISKS = "with provider.cache_stopped_nodes: false, it terminates them"
 
@@ -234,7 +235,7 @@ class Adapter(BaseAdapter):
         return []
 
     def _conclude(self, attempt: Attempt, listing: Listing) -> sdk.Launched:
-        launch, error, name = attempt.launch, attempt.error, self.driver.name
+        launch, error = attempt.launch, attempt.error
         made = listing.made_by(launch.token)
         if len(made) >= launch.expected() or launch.is_refused:
             self.notices.close(launch.token)
@@ -242,35 +243,7 @@ class Adapter(BaseAdapter):
             if error:
                 self.context.log(Level.warning, f"the nodes were made, although {error}")
             return self._launched(made, [])
-        if error:
-            known = error if isinstance(error, sdk.Error) else None
-            failure = (known or self.driver.failure(f"a thread of {name}'s", error)).failure
-        elif launch.is_refused:
-            failure = sdk.Failure(
-                Code.capacity,
-                "the coordinator has no free host",
-                "take another cluster down, or start the coordinator with more hosts",
-            )
-        else:
-            message = f"{name} made {len(made)} of {launch.count} nodes, and gave no reason"
-            failure = sdk.Failure(Code.invalid, message)
-        # The host does not ask again after `invalid`. Each further try could leave more nodes.
-        if not launch.is_refused:
-            message = f"{failure.message}\nwhat it was asked for may still come"
-            failure = sdk.Failure(Code.invalid, message, f"{MAY_COME}\n{failure.hint}".strip())
-        if unlisted := [id for id in launch.ids if id not in listing.nodes]:
-            failure = sdk.Failure(
-                Code.invalid,
-                f"{name} made {', '.join(unlisted)}, but does not list that as the cluster's",
-                "check at the provider that it is gone; if listings lag, raise "
-                "provider.listing_lag_s",
-            )
-        elif unnamed := [id for id in listing.anonymous if id not in launch.before]:
-            failure = sdk.Failure(
-                Code.invalid,
-                f"{name} may have made {', '.join(unnamed)}, but neither returned nor tagged it",
-                "remove it at the provider if it is yours; node_tags must give back the tags",
-            )
+        failure = shortfall_of(attempt, listing, self.driver)
         if not made:
             raise sdk.Error.of(failure)
         return self._launched(made, [failure])
