@@ -51,9 +51,10 @@ def interrupt_launch(toy, hosts):
     return hosts[0]
 
 
-def notice_on_head(toy):
-    (head,) = [x for x in toy.machines().values() if x["tags"]["ray-node-type"] == "head"]
-    return head["tags"]["clusterhost-launching"]
+def notices_on_head(toy):
+    (tags,) = [x["tags"] for x in toy.machines().values() if x["tags"]["ray-node-type"] == "head"]
+    posted = {notice[:8] for notice in tags.get("clusterhost-launching", "").split("_") if notice}
+    return len(posted - set(tags.get("clusterhost-launched", "").split("_")))
 
 
 @pytest.mark.parametrize("can_log_in", [True, False])
@@ -107,7 +108,32 @@ def test_a_notice_that_was_seen_outlasts_its_head(toy, make_user):
 def test_a_notice_is_posted_again_or_else_missed_aloud(toy, errors):
     toy.use("Untaggable", hosts=2, workers=1, errors=errors)
     assert ("cannot see this launch" in toy.up().stderr) == (errors == 3)
-    assert toy.calls("posted") == ["posted"] * (2 if errors == 1 else 1)
+    assert len(toy.calls("posted")) == (errors == 1)
+
+
+def test_an_interrupted_launch_posts_its_notice_again_and_ends_without_erasing_another(toy):
+    interrupt_launch(toy, hosts=3)
+    ((name, head),) = toy.machines().items()
+    own = head["tags"].pop("clusterhost-launching")
+    toy.add_machine(name, head["tags"], head["address"])
+    wait_until(lambda: notices_on_head(toy) == 1, "the notice")
+    toy.let_go("create")
+    wait_until(lambda: notices_on_head(toy) == 0, "its end")
+    assert toy.machines()[name]["tags"]["clusterhost-launching"] == own
+
+
+def test_a_lost_head_is_warned_of_after_its_heir_has_come_and_gone(toy):
+    toy.use("Plain", hosts=2)
+    toy.up()
+    (toy.cloud / "nodes" / toy.head()).unlink()
+    toy.up()
+    assert "an earlier head" in toy.down().stderr and is_in_list(toy)
+
+
+def test_a_head_that_goes_right_after_its_launch_gets_no_workers(toy):
+    toy.use("Fleeting", hosts=2, workers=1)
+    assert "the new head has" in toy.up(status=1).stderr
+    assert len(toy.calls("create")) == 1
 
 
 def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):
@@ -116,14 +142,14 @@ def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, mak
     wait_until(lambda: len(toy.machines()) == 3, "the workers")
     colleague = colleague_of(toy, make_user)
     colleague.run("down", "-y", "--workers-only", colleague.write(toy.config))
-    assert notice_on_head(toy) == "none"
+    assert notices_on_head(toy) == 0
     assert "may still come" not in colleague.run("down", "-y", colleague.write(toy.config)).stderr
 
 
 def test_an_interrupted_launch_is_not_awaited_when_its_nodes_have_come_and_gone(toy, make_user):
     interrupt_launch(toy, hosts=3)
     toy.let_go("create")
-    wait_until(lambda: notice_on_head(toy) == "none", "the workers")
+    wait_until(lambda: notices_on_head(toy) == 0, "the workers")
     colleague = colleague_of(toy, make_user)
     colleague.run("down", "-y", colleague.write(toy.config))
     assert "may still come" not in toy.down().stderr
@@ -140,9 +166,9 @@ def test_a_launch_that_ran_out_of_room_is_waited_for_before_it_is_repeated(toy):
 
 def test_an_interrupted_launch_that_is_refused_holds_up_no_colleague(toy, make_user):
     interrupt_launch(toy, hosts=1)
-    assert notice_on_head(toy) != "none"
+    assert notices_on_head(toy) == 1
     toy.let_go("create")
-    wait_until(lambda: notice_on_head(toy) == "none", "the refusal")
+    wait_until(lambda: notices_on_head(toy) == 0, "the refusal")
     colleague = colleague_of(toy, make_user)
     colleague.run("down", "-y", colleague.write(toy.config))
 
@@ -150,7 +176,7 @@ def test_an_interrupted_launch_that_is_refused_holds_up_no_colleague(toy, make_u
 def test_a_launch_that_has_ended_leaves_no_notice(toy):
     toy.use("Plain", hosts=2, workers=1)
     toy.up()
-    assert notice_on_head(toy) == "none"
+    assert notices_on_head(toy) == 0
 
 
 def test_two_heads_are_not_ready(toy):

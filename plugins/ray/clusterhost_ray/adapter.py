@@ -22,6 +22,7 @@ from .removal import Removal
 from .shortfall import shortfall_of
 
 KEEP_NO_DISKS = "with provider.cache_stopped_nodes: false, it terminates them"
+TEND_EVERY_S = 3  # How often a launch makes sure that the head has its notice.
 
 
 class Adapter(BaseAdapter):
@@ -32,6 +33,8 @@ class Adapter(BaseAdapter):
         self.attempts: Dict[str, Attempt] = {}  # By token, while the host waits for them.
         self.overdue: List[Launch] = []
         self.notices = Notices(self.inventory)
+        self.tended_at = 0.0
+        self.just_launched: List[sdk.Node] = []
         self.deletions = Deletions(self.settings)
         self.earlier_deletions: List[Deletion] = []  # Other processes', as of the last survey.
         self.stand_ins: Dict[sdk.NodeId, Tuple[sdk.Node, Launch]] = {}
@@ -68,8 +71,10 @@ class Adapter(BaseAdapter):
         self.notices.note(listing, [*launches, *(launch.token for launch in self.overdue)])
         self.deletions.drop_finished(deletions, listing.nodes)
         self.earlier_deletions = [x for x in deletions if x.name not in self.deletions.own]
+        doomed = {id for deletion in deletions for id in deletion.among(listing.nodes)}
+        leaving = doomed.union(self.removals)
+        self.inventory.lost_heads.note(x for x in listing.heads() if x.id not in leaving)
         if listing.ids:
-            doomed = {id for deletion in deletions for id in deletion.among(listing.nodes)}
             self.inventory.sightings.note(listing.nodes.keys() - doomed, listing.anonymous)
         else:
             self.inventory.sightings.note_empty_listing()
@@ -113,6 +118,12 @@ class Adapter(BaseAdapter):
             if id not in self.stand_ins and node.state == sdk.State.pending
             and listing.made_by(launch.token)
         ]
+        # A launch ends only when its nodes are listed, but the host would take them for late.
+        everything += [
+            replace(node, state=sdk.State.terminated) for node in self.just_launched
+            if node.id not in nodes
+        ]
+        self.just_launched = [x for x in self.just_launched if not sdk.matches(x.tags, filter)]
         if self.all_listed_at and time.monotonic() < self.all_listed_at:
             # Keeps `down` looking. Only its own computer knows of an interrupted launch.
             reason = "a new node may not be listed yet (provider.listing_lag_s)"
@@ -189,6 +200,9 @@ class Adapter(BaseAdapter):
                 f"{self.driver.name} has not finished a launch in {self.settings.boot_timeout_s} s",
                 "raise boot_timeout_s if it needs longer; `status` shows what comes of it",
             )
+        if time.monotonic() - max(self.tended_at, attempt.began) > TEND_EVERY_S:
+            with suppress(sdk.Error):
+                self._tend_notices()
         if attempt.error:
             raise waiting(f"any nodes of a launch that failed: {attempt.error}")
         raise waiting(f"{self.driver.name} to create nodes of type {request.node_type}")
@@ -249,17 +263,30 @@ class Adapter(BaseAdapter):
         return self._launched(made, [failure])
 
     def finish(self) -> None:
-        """Sees what came of launches that the host left. Their nodes may be gone before it asks."""
+        """Sees through the launches that the host has left, since their nodes may be gone again
+        before it next looks."""
+        deadline = time.monotonic() + self.settings.boot_timeout_s
+        while self.attempts and time.monotonic() < deadline:
+            running = [x.job for x in self.attempts.values() if x.launch.is_running]
+            running[0].wait(TEND_EVERY_S) if running else time.sleep(0.5)
+            try:
+                launches = self._tend_notices()
+            except sdk.Error:
+                if running:
+                    continue
+                break
+            self.attempts = {token: x for token, x in self.attempts.items() if token in launches}
         super().finish()
-        if not self.attempts or any(x.launch.is_running for x in self.attempts.values()):
-            return
-        with suppress(sdk.Error):
-            while self.attempts.keys() & self.survey()[1]:
-                time.sleep(1)
-            self.notices.update_heads()
+
+    def _tend_notices(self) -> Dict[str, Launch]:
+        self.tended_at = time.monotonic()
+        launches = self.survey()[1]
+        self.notices.update_heads()
+        return launches
 
     def _launched(self, nodes: List[sdk.Node], failures: List[sdk.Failure]) -> sdk.Launched:
         self.shown.update({node.id: node for node in nodes})
+        self.just_launched += nodes
         return sdk.Launched(nodes, failures=failures)
 
     def terminate(self, ids: List[sdk.NodeId]) -> sdk.Failures:

@@ -42,6 +42,11 @@ def doubts_of(
                     "unless somebody else did, its listing may have failed, or a launch may have "
                     "outlived its head; look at `status` again in a few minutes",
                     fails_down=not sightings.own.isdisjoint(seen))
+    elif not listing.nodes and (lost := inventory.lost_heads.ids()):
+        yield Doubt(f"an earlier head of the cluster {inventory.name}, {lost[-1]}, has gone, and "
+                    "this computer did not remove it",
+                    "if it was lost during a launch, workers may still come; look at `status` "
+                    "again in a few minutes")
     for launch in overdue:
         yield Doubt(f"{launch.missing()} of {launch.count} nodes of type "
                     f"{launch.tags.get(Tag.node_type)} that {name} was asked for before "

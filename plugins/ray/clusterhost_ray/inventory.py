@@ -20,6 +20,7 @@ from . import store
 from .driver import Driver, ProviderFailed
 from .jobs import Job, start_all
 from .launches import Launch, Ledger
+from .lost_heads import LostHeads
 from .settings import Settings, digest
 from .sightings import Sightings
 
@@ -99,6 +100,7 @@ class Inventory:
         self.name = settings.cluster.name
         self.notes = Notes(settings)
         self.sightings = Sightings(settings)
+        self.lost_heads = LostHeads(settings)
         self.last = Listing()
         self._native_ids: Dict[sdk.NodeId, Any] = {}
 

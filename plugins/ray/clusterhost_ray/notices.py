@@ -18,8 +18,11 @@ from . import store
 from .inventory import Inventory, Listing
 from .settings import digest
 
-#: Its value is "none", or notices joined by "_". Those characters suit the labels of every cloud.
+#: Notices joined by "_". Their characters suit the labels of every cloud.
 LAUNCHING = "clusterhost-launching"
+#: The names of those that are over, or "none". A launch may end after its command has given up the
+#: cluster's lock, and must not then overwrite a notice that somebody is just posting.
+LAUNCHED = "clusterhost-launched"
 
 
 def name_of(token: str) -> str:
@@ -40,14 +43,19 @@ class Notice:
         return self.count - len(self.come)
 
 
+def closed_on(head: sdk.Node) -> Set[str]:
+    return set(head.tags.get(LAUNCHED, "none").split("_"))
+
+
 def notices_on(head: sdk.Node) -> Iterator[Notice]:
     text = head.tags.get(LAUNCHING, "")
     for name, count, began in re.findall("([0-9a-f]{8})-([0-9]+)-([0-9a-f]+)", text):
-        yield Notice(name, int(count), int(began, 16), head.id)
+        if name not in closed_on(head):
+            yield Notice(name, int(count), int(began, 16), head.id)
 
 
 def to_text(notices: Iterable[Notice]) -> str:
-    return "_".join(sorted(f"{x.name}-{x.count}-{x.began:x}" for x in notices)) or "none"
+    return "_".join(sorted(f"{x.name}-{x.count}-{x.began:x}" for x in notices))
 
 
 class Notices:
@@ -115,18 +123,24 @@ class Notices:
         self._in_ledger.add(name)
         with suppress(sdk.Error):
             self.save()
-        return self.update_heads(even_if_same=True)
+        return self.update_heads()
 
     def close(self, token: str) -> None:
         """For a launch of which no more will come."""
         self._in_ledger.discard(name_of(token))
-        self.update_heads(even_if_same=name_of(token) in self._known)
+        self.update_heads(just_closed={name_of(token)} & self._known.keys())
 
-    def update_heads(self, even_if_same: bool = False) -> bool:
-        """Also gives a new head the old one's notices. A listing may show the tag as it was."""
-        text = to_text(self.open())
-        return self._inventory.offer_tags({
-            head.id: {LAUNCHING: text}
-            for head in self._inventory.last.heads()
-            if even_if_same or head.tags.get(LAUNCHING, "none") != text
-        })
+    def update_heads(self, just_closed: Iterable[str] = ()) -> bool:
+        """Posts what a head lacks, as when it is new or a write was lost. Closes what is over."""
+        wanted = {x.name for x in self.open()}
+        changes = {}
+        for head in self._inventory.last.heads():
+            posted = {x.name for x in notices_on(head)}
+            # A listing may be too old to show what this process has posted.
+            over = (posted & self._known.keys()).union(just_closed) - wanted
+            if wanted - posted:
+                changes[head.id] = {LAUNCHING: to_text(self.open()), LAUNCHED: "none"}
+            elif over:
+                earlier = {x for x in closed_on(head) if f"{x}-" in head.tags.get(LAUNCHING, "")}
+                changes[head.id] = {LAUNCHED: "_".join(sorted(over | earlier))}
+        return self._inventory.offer_tags(changes)

@@ -149,6 +149,14 @@ class RunningOut(Plain):
                 or time.time() > node["config"]["made_at"] + 3]
 
 
+class Fleeting(Plain):
+    """A node goes as soon as it has been seen."""
+
+    def is_running(self, node_id):
+        (self.cloud / "nodes" / node_id).unlink()
+        return True
+
+
 class TimingOut(Lagging):
     def create_node(self, node_config, tags, count):
         super().create_node(node_config, tags, count)
