@@ -217,7 +217,9 @@ def test_a_launch_that_another_computer_has_posted(user, other_witness):
     restore_user("bridge-notices", user)
     next(user.home.parent.rglob(other_witness)).unlink()
     user.env.update(PYTHONPATH=str(MODULES), PYTHONDONTWRITEBYTECODE="1")
-    assert "2 of 2 workers" in user.run("down", "-y", "cluster.yaml", status=1).stderr
+    said = user.run("down", "-y", "cluster.yaml", status=1).stderr
+    assert "2 of 2 workers" in said
+    assert ("ne9c03e, has gone" in said) == (other_witness == "ne9c03e")
 
 
 def test_cached_prices_and_offers_are_read_or_passed_over(user, service):
