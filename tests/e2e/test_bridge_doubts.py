@@ -136,6 +136,31 @@ def test_a_head_that_goes_right_after_its_launch_gets_no_workers(toy):
     assert len(toy.calls("create")) == 1
 
 
+@pytest.mark.parametrize("kind", ["head", "worker"])
+def test_a_slow_deletion_spares_an_id_that_has_passed_to_a_cluster_it_cannot_list(toy, kind):
+    toy.use("Pooled", hosts=0)
+    toy.add_machine("n1", {"ray-cluster-name": "test", "ray-node-name": f"ray-test-{kind}"})
+    toy.hold("clusterhost-deleting")
+    down = toy.start("down", "-y")
+    toy.await_call("clusterhost-deleting")
+    toy.add_machine("n1", {"ray-cluster-name": "other", "ray-node-name": "ray-other-head"})
+    time.sleep(1)  # A listing is trusted for so long.
+    toy.let_go("clusterhost-deleting")
+    down.communicate()
+    assert list(toy.machines()) == ["n1"]
+
+
+def test_no_worker_is_launched_for_a_head_that_goes_while_the_launch_is_posted(toy):
+    toy.use("Pooled", hosts=2, workers=1)
+    toy.hold("clusterhost-launching")
+    up = toy.start("up", "-y")
+    toy.await_call("clusterhost-launching")
+    (toy.cloud / "nodes" / next(iter(toy.machines()))).unlink()
+    toy.let_go("clusterhost-launching")
+    up.communicate()
+    assert up.returncode == 1 and toy.calls("create") == ["create"]
+
+
 def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):
     interrupt_launch(toy, hosts=3)
     toy.let_go("create")

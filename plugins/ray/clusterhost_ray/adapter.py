@@ -11,7 +11,7 @@ from clusterhost_sdk import Code, Level, Tag
 
 from .addresses import Addresses
 from .base import BaseAdapter
-from .deletions import Deletion, Deletions, heeding_doom, is_same
+from .deletions import DOOMED, LIFE, Deletion, Deletions, doom_of, heeding_doom, is_same
 from .doubts import Doubt, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
@@ -34,6 +34,7 @@ class Adapter(BaseAdapter):
         self.overdue: List[Launch] = []
         self.notices = Notices(self.inventory)
         self.tended_at = 0.0
+        self.lives_with_head: Set[str] = set()
         self.just_launched: List[sdk.Node] = []
         self.deletions = Deletions(self.settings)
         self.earlier_deletions: List[Deletion] = []  # Other processes', as of the last survey.
@@ -46,8 +47,8 @@ class Adapter(BaseAdapter):
         self.shown: Dict[sdk.NodeId, sdk.Node] = {}  # As the host last saw them.
         self.all_listed_at: Optional[float] = None  # What was launched before we removed the head.
 
-    def survey(self) -> Tuple[Listing, Dict[str, Launch]]:
-        """The nodes, and the launches that may yet add to them."""
+    def survey(self, *beginning: str) -> Tuple[Listing, Dict[str, Launch]]:
+        """The nodes, and the launches that may yet add to them, but for those just `beginning`."""
         self.construct()
         # Before the listing, or a launch could end in between and be in neither.
         launches = {launch.token: launch for launch in self.ledger.read()}
@@ -68,7 +69,8 @@ class Adapter(BaseAdapter):
                 del launches[token]
                 if self.ledger.settle(launch, made, listed_at):
                     self.overdue.append(launch)
-        self.notices.note(listing, [*launches, *(launch.token for launch in self.overdue)])
+        self.notices.note(listing, [*beginning, *launches, *(x.token for x in self.overdue)])
+        self.lives_with_head.update(x.tags[LIFE] for x in listing.heads() if LIFE in x.tags)
         self.deletions.drop_finished(deletions, listing.nodes)
         self.earlier_deletions = [x for x in deletions if x.name not in self.deletions.own]
         doomed = {id for deletion in deletions for id in deletion.among(listing.nodes)}
@@ -234,19 +236,31 @@ class Adapter(BaseAdapter):
         request = replace(request, tags=tags)
         launch = Launch(request.token, tags, request.count, listing.ids,
                         section=self.settings.section_digest)
-        if is_for_workers and not self.notices.post(request.token, request.count):
-            self.say_once(
-                Level.warning,
-                f"{self.driver.name} did not take the head's tag {LAUNCHING}, so other computers "
-                "cannot see this launch\nif you interrupt it, run `down` on this computer",
-            )
         try:
+            if is_for_workers:
+                self._announce(request)
             self.attempts[request.token] = Attempt(self.ledger, launch, create)
         except sdk.Error:
             self.notices.close(request.token)
             raise
         self.attempts[request.token].job.wait(1)
         return []
+
+    def _announce(self, request: sdk.LaunchRequest) -> None:
+        """The host may have lost its lock by now. We tag the head and then look at it, and so does
+        whoever deletes it. So at least one of us sees the other's tag."""
+        is_posted = self.notices.post(request.token, request.count)
+        life = request.tags.get(LIFE)
+        heads = map(heeding_doom, self.survey(request.token)[0].heads())
+        if life in self.lives_with_head and all(head.tags.get(LIFE) != life for head in heads):
+            raise sdk.Error(Code.invalid, "the head has gone, so no worker was launched for it",
+                            "see `clusterhost status`")
+        if not is_posted:
+            self.say_once(
+                Level.warning,
+                f"{self.driver.name} did not take the head's tag {LAUNCHING}, so other computers "
+                "cannot see this launch\nif you interrupt it, run `down` on this computer",
+            )
 
     def _conclude(self, attempt: Attempt, listing: Listing) -> sdk.Launched:
         launch, error = attempt.launch, attempt.error
@@ -330,7 +344,7 @@ class Adapter(BaseAdapter):
         self.driver.require_writable()
         heads = [head for head in listing.heads() if head in nodes]
         is_last = bool(heads) and heads == listing.heads()
-        if is_last and (failure := self._why_head_stays(listing.nodes.keys() - ids)):
+        if is_last and (failure := self._why_head_stays(ids) or self._doom(heads, ids)):
             return dict.fromkeys(ids, failure)
         if self._stops_nodes():
             self.say_once(
@@ -342,16 +356,29 @@ class Adapter(BaseAdapter):
             self.notices.update_heads()
         if is_last and self.all_listed_at is None:
             self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
-        removal = Removal(self.driver, self.inventory, self.deletions, nodes)
+        removal = Removal(self.driver, self.inventory, self.deletions, nodes, listing.asked_at)
         self.removals.update(dict.fromkeys(removal.nodes, removal))
         return {}
 
-    def _why_head_stays(self, other_nodes: Set[sdk.NodeId]) -> Optional[sdk.Failure]:
+    def _doom(self, heads: List[sdk.Node], ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
+        """The other half of `_announce`. Returns why the head stays after all."""
+        self.inventory.offer_tags({head.id: {DOOMED: doom_of(head.tags)} for head in heads})
+        is_going = False
+        try:
+            self.survey()
+            failure = self._why_head_stays(ids)
+            is_going = failure is None
+            return failure
+        finally:
+            if not is_going:
+                self.inventory.offer_tags({head.id: {DOOMED: "no"} for head in heads})
+
+    def _why_head_stays(self, ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
         """It stays for as long as nothing else would remember that workers may come."""
         if self.settings.on_head:
             if self.notices.open():
                 raise waiting("workers that may still come, before the head goes")
-            if other_nodes - self.removals.keys():
+            if self.inventory.last.nodes.keys() - {*ids, *self.removals}:
                 return sdk.Failure(Code.not_found, "its workers go first")
         elif self.notices.of_others():
             try:

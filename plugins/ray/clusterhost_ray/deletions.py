@@ -20,6 +20,7 @@ from .settings import Settings
 
 #: Tells other computers. Its value names the launch, since a stopped machine may be revived.
 DOOMED = "clusterhost-deleting"
+LIFE = "clusterhost-life"  # The host's tag, which tells one making of a cluster from the next.
 
 
 def doom_of(tags: sdk.Tags) -> str:
@@ -30,7 +31,7 @@ def heeding_doom(node: sdk.Node) -> sdk.Node:
     """What replaces a doomed node must not carry on its life, which its `down` is still ending."""
     if node.tags.get(DOOMED) != doom_of(node.tags):
         return node
-    tags = {key: value for key, value in node.tags.items() if key != "clusterhost-life"}
+    tags = {key: value for key, value in node.tags.items() if key != LIFE}
     return replace(node, state=State.failed, reason="its deletion was asked for", tags=tags)
 
 

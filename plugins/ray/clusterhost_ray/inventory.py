@@ -30,6 +30,7 @@ class Listing:
     nodes: Dict[sdk.NodeId, sdk.Node] = field(default_factory=dict)  # The cluster's.
     ids: List[sdk.NodeId] = field(default_factory=list)  # Everybody's.
     anonymous: List[sdk.NodeId] = field(default_factory=list)  # Nothing tells whose they are.
+    asked_at: float = 0  # By time.time, which unlike time.monotonic runs on while a laptop sleeps.
 
     def made_by(self, token: str) -> List[sdk.Node]:
         return [node for node in self.nodes.values() if node.tags.get(Tag.token) == token]
@@ -130,7 +131,7 @@ class Inventory:
         listed_at = time.time()
         said = self.driver.promptly("listed the nodes", self._read)
         self.notes.keep_only([*said], listed_at)
-        listing = Listing(ids=[*said])
+        listing = Listing(ids=[*said], asked_at=listed_at)
         claims = {launch.token: 0 for launch in launches}
         tags = {id: self._with_notes(id, own) for id, (own, _) in said.items()}
         for token in (node_tags.get(Tag.token, "") for node_tags in tags.values()):
@@ -155,10 +156,22 @@ class Inventory:
         self.last = replace(listing, nodes=dict(listing.nodes))
         return listing
 
-    def passed_on(self, nodes: List[sdk.Node]) -> List[sdk.NodeId]:
-        """The ids under which the provider now has other nodes than these."""
+    def still_there(self, nodes: List[sdk.Node]) -> List[sdk.NodeId]:
+        """The ids that still mean these nodes. One that is not listed may be another cluster's."""
         present = set(self._ids())
-        return [node.id for node in nodes if node.id in present and self._is_another(node)]
+        return [
+            node.id for node in nodes
+            if (not self._is_another(node) if node.id in present else self._is_only_hidden(node))
+        ]
+
+    def _is_only_hidden(self, node: sdk.Node) -> bool:
+        """By a listing that has swallowed an error. A machine that is reused keeps its old tags."""
+        if self.settings.reuses_machines or Tag.token not in node.tags:
+            return False
+        try:
+            return self._tags_of(node.id).get(Tag.token) == node.tags[Tag.token]
+        except ProviderFailed:
+            return False
 
     def _is_another(self, node: sdk.Node) -> bool:
         tags = self._tags_of(node.id)

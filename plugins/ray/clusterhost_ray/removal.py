@@ -14,10 +14,11 @@ from .jobs import Background, Job
 
 class Removal:
     def __init__(
-        self, driver: Driver, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node]
+        self, driver: Driver, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node],
+        listed_at: float,
     ) -> None:
         self._driver, self._inventory, self._deletions = driver, inventory, deletions
-        self._began = time.time()  # Which, unlike time.monotonic, runs on while a laptop sleeps.
+        self._listed_at = listed_at
         self.nodes = {node.id: node for node in nodes}
         self.errors: sdk.Failures = {}
         self.is_accepted = threading.Event()  # The provider's calls have returned.
@@ -64,14 +65,13 @@ class Removal:
 
     def _still_ours(self, ids: List[sdk.NodeId]) -> List[sdk.NodeId]:
         """While earlier calls went on, the command may have lost its lock, and an id its node."""
-        if time.time() - self._began < 1:
+        if time.time() - self._listed_at < 1:
             return ids
         try:
-            passed_on = self._inventory.passed_on([self.nodes[id] for id in ids])
+            return self._inventory.still_there([self.nodes[id] for id in ids])
         except sdk.Error as error:
             self.errors = {**dict.fromkeys(ids, error.failure), **self.errors}
             return []
-        return [id for id in ids if id not in passed_on]
 
     def _try(self, ids: List[sdk.NodeId], method: str, *args: object) -> None:
         try:

@@ -157,6 +157,19 @@ class Fleeting(Plain):
         return True
 
 
+class Pooled(Plain):
+    """Lists only the cluster's own nodes, and is slow to take the tags that the test holds."""
+
+    def non_terminated_nodes(self, tag_filters):
+        return [id for id in super().non_terminated_nodes(tag_filters)
+                if self.read(id)["tags"]["ray-cluster-name"] == self.name]
+
+    def set_node_tags(self, node_id, tags):
+        for key in tags.keys() & {"clusterhost-deleting", "clusterhost-launching"}:
+            self.pause(key)
+        super().set_node_tags(node_id, tags)
+
+
 class TimingOut(Lagging):
     def create_node(self, node_config, tags, count):
         super().create_node(node_config, tags, count)
