@@ -301,8 +301,11 @@ def test_down_knows_of_the_launch_of_a_head_that_has_died(toy):
     toy.down()
 
 
-def test_an_idle_cluster_takes_the_workers_of_an_interrupted_launch_down_with_it(toy):
-    autoscaled(toy)
+@pytest.mark.parametrize("stop_commands, words", [([], "so the head stays"),
+                                                  (["true"], "before the head goes")])
+def test_an_autostop_leaves_no_worker_of_an_interrupted_launch(toy, stop_commands, words):
+    _, queue = autoscaled(toy)
+    toy.config["stop_commands"] = stop_commands
     toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
     toy.config["autoscaler"]["idle_down_minutes"] = 0.05
     toy.up()
@@ -311,9 +314,16 @@ def test_an_idle_cluster_takes_the_workers_of_an_interrupted_launch_down_with_it
     wait_until(lambda: len(toy.calls("create")) == 2, "the launch")
     os.killpg(scale.pid, signal.SIGKILL)
     log = next(toy.fleet.dir.glob("*/home/.clusterhost/nodes/*/*/services/autoscaler/log"))
-    wait_until(lambda: "before the head goes" in log.read_text(), "the autostop")
+    wait_until(lambda: words in log.read_text(), "the autostop")
     toy.let_go("create")
-    wait_until(lambda: len(toy.calls("terminate")) == 2 and not toy.machines(), "both to go")
+
+    def have_gone_when_idle():
+        left = os.listdir(toy.cloud / "nodes")
+        queue.set(idle=left)
+        return not left
+
+    wait_until(have_gone_when_idle, "both to go")
+    assert len(toy.calls("terminate")) == 2
 
 
 def test_the_key_may_be_kept_from_the_head(toy):

@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 
 import pytest
@@ -159,6 +160,20 @@ def test_no_worker_is_launched_for_a_head_that_goes_while_the_launch_is_posted(t
     toy.let_go("clusterhost-launching")
     up.communicate()
     assert up.returncode == 1 and toy.calls("create") == ["create"]
+
+
+@pytest.mark.parametrize("kind", ["head", "worker"])
+def test_down_waits_for_a_new_node_that_has_dropped_out_of_the_listing(toy, kind):
+    toy.use("Flickering", hosts=2, workers=int(kind == "worker"))
+    del toy.provider["listing_lag_s"]
+    toy.up()
+    toy.hold(kind)
+    assert states(toy)[-1] == "pending"
+    down = toy.start("down", "-y")
+    with pytest.raises(subprocess.TimeoutExpired):
+        down.wait(3)
+    toy.let_go(kind)
+    assert "is down" in down.communicate()[0] and toy.machines() == {}
 
 
 def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):

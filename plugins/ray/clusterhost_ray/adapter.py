@@ -67,6 +67,8 @@ class Adapter(BaseAdapter):
             made = [node.id for node in listing.made_by(token)]
             if launch.is_overdue or launch.is_settled(len(made), listed_at):
                 del launches[token]
+                self.inventory.newcomers.add(
+                    [x for x in listing.made_by(token) if x.id not in launch.delivered])
                 if self.ledger.settle(launch, made, listed_at):
                     self.overdue.append(launch)
         self.notices.note(listing, [*beginning, *launches, *(x.token for x in self.overdue)])
@@ -109,10 +111,12 @@ class Adapter(BaseAdapter):
             if token not in self.attempts
             for node in launch.stand_ins(len(listing.made_by(token)))
         }
-        if not nodes and not launches:
+        hidden = self.inventory.newcomers.missing_from({*listing.ids, *nodes})
+        if not nodes and not launches and not hidden:
             self.bootstrapper.expire()
         self.shown = nodes
-        everything = [*nodes.values(), *(node for node, _ in self.stand_ins.values())]
+        everything = [*nodes.values(), *hidden.values()]
+        everything += [node for node, _ in self.stand_ins.values()]
         # One that gives way to its node takes its leave, or the host would take it for lost.
         everything += [
             replace(node, state=sdk.State.terminating, reason="its node has come")
@@ -123,7 +127,7 @@ class Adapter(BaseAdapter):
         # A launch ends only when its nodes are listed, but the host would take them for late.
         everything += [
             replace(node, state=sdk.State.terminated) for node in self.just_launched
-            if node.id not in nodes
+            if node.id not in nodes and node.id not in hidden
         ]
         self.just_launched = [x for x in self.just_launched if not sdk.matches(x.tags, filter)]
         if self.all_listed_at and time.monotonic() < self.all_listed_at:
@@ -332,7 +336,9 @@ class Adapter(BaseAdapter):
         if not ids:
             return {}
         listing = self.survey()[0]
-        if not listing.ids and set(ids).intersection(self.inventory.sightings.ids()):
+        hidden = self.inventory.newcomers.missing_from(listing.ids).keys() & ids
+        put_off = dict.fromkeys(hidden, sdk.Failure(Code.not_found, "it is not listed just now"))
+        if not listing.ids and (set(ids) - hidden).intersection(self.inventory.sightings.ids()):
             self._require_certainty(listing)
         # An id may have passed to another node since the host saw it.
         nodes = [
@@ -340,7 +346,7 @@ class Adapter(BaseAdapter):
             if id in ids and is_same(self.shown.get(id, node), node)
         ]
         if not nodes:
-            return {}
+            return put_off
         self.driver.require_writable()
         heads = [head for head in listing.heads() if head in nodes]
         is_last = bool(heads) and heads == listing.heads()
@@ -358,7 +364,7 @@ class Adapter(BaseAdapter):
             self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
         removal = Removal(self.driver, self.inventory, self.deletions, nodes, listing.asked_at)
         self.removals.update(dict.fromkeys(removal.nodes, removal))
-        return {}
+        return put_off
 
     def _doom(self, heads: List[sdk.Node], ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
         """The other half of `_announce`. Returns why the head stays after all."""
@@ -376,9 +382,15 @@ class Adapter(BaseAdapter):
     def _why_head_stays(self, ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
         """It stays for as long as nothing else would remember that workers may come."""
         if self.settings.on_head:
-            if self.notices.open():
+            # A head that the host has vacated is of no use, and cannot tell when it is idle again.
+            is_vacated = self.settings.reuses_machines or self.cluster.file.get("stop_commands")
+            if self.notices.open() and is_vacated:
                 raise waiting("workers that may still come, before the head goes")
-            if self.inventory.last.nodes.keys() - {*ids, *self.removals}:
+            if self.notices.open():
+                return sdk.Failure(Code.invalid, "workers may still come, so the head stays")
+            listed = self.inventory.last.nodes
+            workers = {*listed, *self.inventory.newcomers.missing_from(listed)}
+            if workers - {*ids, *self.removals}:
                 return sdk.Failure(Code.not_found, "its workers go first")
         elif self.notices.of_others():
             try:

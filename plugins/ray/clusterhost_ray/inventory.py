@@ -21,6 +21,7 @@ from .driver import Driver, ProviderFailed
 from .jobs import Job, start_all
 from .launches import Launch, Ledger
 from .lost_heads import LostHeads
+from .newcomers import Newcomers
 from .settings import Settings, digest
 from .sightings import Sightings
 
@@ -102,6 +103,7 @@ class Inventory:
         self.notes = Notes(settings)
         self.sightings = Sightings(settings)
         self.lost_heads = LostHeads(settings)
+        self.newcomers = Newcomers(settings)
         self.last = Listing()
         self._native_ids: Dict[sdk.NodeId, Any] = {}
 

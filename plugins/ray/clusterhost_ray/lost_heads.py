@@ -39,7 +39,4 @@ class LostHeads:
 
     def _save(self, heads: Dict[str, Optional[float]]) -> None:
         if heads != store.load(self._path).get("heads", {}):
-            try:
-                store.save(self._path, {"heads": heads})
-            except sdk.Error:  # As for the sightings.
-                store.remove(self._path)
+            store.save_or_drop(self._path, {"heads": heads})

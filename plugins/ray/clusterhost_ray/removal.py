@@ -26,6 +26,7 @@ class Removal:
         self._native = {node.id: inventory.native(node.id) for node in nodes}
         inventory.sightings.forget([*self.nodes])
         inventory.lost_heads.forget(nodes)
+        inventory.newcomers.forget(self.nodes)
         self.job = Job(self._run, must_finish=True)
 
     def _run(self) -> None:

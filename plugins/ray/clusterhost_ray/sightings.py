@@ -43,7 +43,4 @@ class Sightings:
 
     def _save(self, content: sdk.Json) -> None:
         if content != (store.load(self.path) or {"ids": []}):
-            try:
-                store.save(self.path, content)
-            except sdk.Error:  # A full disk must not keep `down` from listing, nor make it doubt.
-                store.remove(self.path)
+            store.save_or_drop(self.path, content)

@@ -37,6 +37,14 @@ def save(path: Path, content: sdk.Json) -> None:
         raise cannot_write(path, error) from None
 
 
+def save_or_drop(path: Path, content: sdk.Json) -> None:
+    """A full disk must not keep `down` from working, nor leave it a stale note to doubt over."""
+    try:
+        save(path, content)
+    except sdk.Error:
+        remove(path)
+
+
 def remove(path: Path) -> None:
     """With its lock."""
     for file in path, path.with_suffix(".lock"):

@@ -170,6 +170,14 @@ class Pooled(Plain):
         super().set_node_tags(node_id, tags)
 
 
+class Flickering(Plain):
+    """Leaves nodes of the kind that the test holds out of its listings."""
+
+    def non_terminated_nodes(self, tag_filters):
+        return [id for id in super().non_terminated_nodes(tag_filters)
+                if not (self.cloud / f"hold-{self.read(id)['tags']['ray-node-type']}").exists()]
+
+
 class TimingOut(Lagging):
     def create_node(self, node_config, tags, count):
         super().create_node(node_config, tags, count)
