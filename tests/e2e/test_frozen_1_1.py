@@ -197,6 +197,7 @@ def test_a_host_key_in_a_tag_and_a_remembered_head(fleet, user, service):
 @pytest.mark.parametrize("sample, nodes", [
     ("bridge-tags", [("head", "up-to-date"), ("worker", "up-to-date")]),
     ("bridge-launch", [("head", "uninitialized")]),
+    ("bridge-newcomer", [("head", "uninitialized")]),
 ])
 def test_what_the_bridge_knows_and_its_provider_does_not(user, sample, nodes):
     restore_user(sample, user)
