@@ -176,6 +176,13 @@ def test_down_waits_for_a_new_node_that_has_dropped_out_of_the_listing(toy, kind
     assert "is down" in down.communicate()[0] and toy.machines() == {}
 
 
+def test_a_worker_that_drops_out_of_the_listing_during_down_is_deleted_all_the_same(toy):
+    toy.use("Flickering", hosts=2, workers=1)
+    toy.config["stop_commands"] = [f"touch {toy.cloud}/hold-worker"]
+    toy.up()
+    assert "2 terminated" in toy.down().stdout and toy.machines() == {}
+
+
 def test_an_interrupted_launch_that_has_delivered_holds_up_no_colleague(toy, make_user):
     interrupt_launch(toy, hosts=3)
     toy.let_go("create")

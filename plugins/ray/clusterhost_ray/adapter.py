@@ -114,7 +114,7 @@ class Adapter(BaseAdapter):
         hidden = self.inventory.newcomers.missing_from({*listing.ids, *nodes})
         if not nodes and not launches and not hidden:
             self.bootstrapper.expire()
-        self.shown = nodes
+        self.shown.update(nodes)
         everything = [*nodes.values(), *hidden.values()]
         everything += [node for node, _ in self.stand_ins.values()]
         # One that gives way to its node takes its leave, or the host would take it for lost.
@@ -345,6 +345,10 @@ class Adapter(BaseAdapter):
             node for id, node in listing.nodes.items()
             if id in ids and is_same(self.shown.get(id, node), node)
         ]
+        unlisted = [self.shown[id] for id in ids if id in self.shown and id not in listing.ids]
+        nodes += filter(self.inventory.is_only_hidden, unlisted)
+        for node in nodes:
+            put_off.pop(node.id, None)
         if not nodes:
             return put_off
         self.driver.require_writable()
@@ -360,7 +364,7 @@ class Adapter(BaseAdapter):
             )
         if not is_last:  # Once these are gone, nothing else shows that their launch has delivered.
             self.notices.update_heads()
-        if is_last and self.all_listed_at is None:
+        if (is_last or not listing.heads()) and self.all_listed_at is None:
             self.all_listed_at = time.monotonic() + self.settings.section.get("listing_lag_s", 0)
         removal = Removal(self.driver, self.inventory, self.deletions, nodes, listing.asked_at)
         self.removals.update(dict.fromkeys(removal.nodes, removal))

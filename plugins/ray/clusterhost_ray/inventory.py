@@ -163,10 +163,10 @@ class Inventory:
         present = set(self._ids())
         return [
             node.id for node in nodes
-            if (not self._is_another(node) if node.id in present else self._is_only_hidden(node))
+            if (not self._is_another(node) if node.id in present else self.is_only_hidden(node))
         ]
 
-    def _is_only_hidden(self, node: sdk.Node) -> bool:
+    def is_only_hidden(self, node: sdk.Node) -> bool:
         """By a listing that has swallowed an error. A machine that is reused keeps its old tags."""
         if self.settings.reuses_machines or Tag.token not in node.tags:
             return False
