@@ -55,6 +55,7 @@ void Observer::list() {
 }
 
 void Observer::correct(NodeState& state, Node listed) const {
+  const bool was_ready = is_ready(state.node);
   Node& node = state.node = std::move(listed);
   // Its boot begins when it leaves the queue.
   const bool waits = is_queued(goal_.can, node);
@@ -66,8 +67,8 @@ void Observer::correct(NodeState& state, Node listed) const {
   if (waits && (state.phase == Phase::updated || state.phase == Phase::failed)) {
     state.phase = Phase::observed;
   }
-  // It may turn unready for a moment, long after its boot.
-  if (goal_.can.self_setup && is_ready(node) && state.phase != Phase::leaving) {
+  // It may turn unready for a moment, long after its boot, and long after we last looked.
+  if (goal_.can.self_setup && (was_ready || is_ready(node)) && state.phase != Phase::leaving) {
     state.since = Clock::now();
   }
   if (state.phase == Phase::updated) {

@@ -1,5 +1,6 @@
 """The KubeRay provider, on a real Kubernetes cluster with a stand-in for the operator."""
 import json
+import signal
 import time
 
 import pytest
@@ -210,12 +211,16 @@ def test_an_old_pod_that_turns_unready_has_not_failed_to_boot(space, ray_cluster
     probe = {"exec": {"command": ["test", "!", "-e", "/tmp/busy"]}, "periodSeconds": 1}
     ray = ray_cluster(group("cpu", 1, minReplicas=1, template=pod(readinessProbe=probe)))
     scale(user, "cpu=1")
-    user.write({"cluster_name": "wren", "boot_timeout_s": 12,
+    user.write({"cluster_name": "wren", "boot_timeout_s": 3,
                 "provider": {"type": "kuberay", "namespace": space.name},
                 "autoscaler": {"demand_command": "echo '{\"demand\": []}'"}})
     loop = user.start("autoscale", "cluster.yaml")
-    time.sleep(12)  # For it to be older than a boot may take.
+    next(line for line in loop.stderr if "scaling the cluster" in line)
+    loop.send_signal(signal.SIGSTOP)
     space.kubectl("exec", *ray.pods("cpu"), "--", "touch", "/tmp/busy")
+    wait_until(lambda: "ContainersNotReady" in user.run("status", "cluster.yaml").stdout, "that")
+    time.sleep(3)  # The loop last saw it ready longer ago than a boot may take.
+    loop.send_signal(signal.SIGCONT)
     assert "booting" in next(line for line in loop.stderr if "ContainersNotReady" in line)
 
 
