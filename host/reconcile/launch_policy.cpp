@@ -204,7 +204,7 @@ void LaunchPolicy::rest(const std::string& type, const Error& why, std::optional
   books_[type].rests_until = delay ? Clock::now() + *delay : Clock::time_point::max();
   if (!on_rest_) return;
   const std::string message = fmt::format(
-      "launching no {}workers {}: {}", shown_type(type).empty() ? "" : type + " ",
+      "launching no workers{} {}: {}", of_type(type),
       delay ? fmt::format("for {:.0f} s", delay->count() / 1000.0) : "until the next `up`",
       why.what());
   log::warning("{}", message);

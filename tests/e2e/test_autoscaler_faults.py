@@ -143,7 +143,7 @@ def test_a_setup_that_always_fails_is_given_up(cluster, service):
     cluster.config["worker_setup_commands"] = ["exit 7"]
     cluster.queue.set(1, CPU=2)
     said = start_loop(cluster)
-    said("launching no cpu workers until the next `up`")
+    said("launching no workers of type cpu until the next `up`")
     wait_until(lambda: service.workers() == [], "the last to be removed")
     assert [r["node_type"] for r in service.called("launch")] == ["boss"] + ["cpu"] * 3
     wait_until(lambda: cluster.autoscaler()["resting"], "the report", every=0.3)
