@@ -4,7 +4,8 @@ project(
   version: '1.1.0',
   meson_version: '>=1.0',
   default_options: [
-    'buildtype=release',
+    'debug=false',
+    'optimization=2',
     'c_std=c11',
     'cpp_std=c++20',
     'warning_level=2',

@@ -48,7 +48,7 @@ std::string default_name(const fs::path& path) {
   return !name.empty() && std::isalpha(name.front()) ? name : "my-cluster";
 }
 
-const std::string& require_utf8(const std::string& text) {
+std::string require_utf8(std::string text) {
   if (!yaml::is_utf8(text)) throw UsageError("a cluster file takes only UTF-8 text");
   return text;
 }

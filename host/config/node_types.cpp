@@ -108,7 +108,7 @@ class Resolver {
       Json config = root_.value(key, Json::object());
       if (config.empty()) {
         for (const auto& [default_name, default_type] : types_.items()) {
-          if ((default_name == defaults_.at("head_node_type")) == head) type = default_type;
+          if ((defaults_.at("head_node_type") == default_name) == head) type = default_type;
         }
         return;
       }

@@ -123,7 +123,7 @@ void keep_usable(std::vector<Item>& items, Name name_of, Check check) {
   std::map<std::string, Strings> names_by_problem;
   std::vector<Item> usable;
   for (Item& item : items) {
-    const std::string name = name_of(item);
+    const std::string& name = name_of(item);
     try {
       check(item);
       usable.push_back(std::move(item));

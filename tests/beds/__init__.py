@@ -29,10 +29,13 @@ def tool_bin(name):
 def wait_until(check, what, seconds=60, every=0.03):
     """Polls `check` and returns its first true result."""
     deadline = time.monotonic() + seconds
-    while not (result := check()):
+    while True:
+        began = time.monotonic()
+        if result := check():
+            return result
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(every)
-    return result
+        # A costly check must leave the processor to what it waits for.
+        time.sleep(max(every, min(2 * (time.monotonic() - began), 1)))
 
 
 @contextmanager

@@ -7,11 +7,15 @@ from beds import tool_bin
 # Ray finds a node's own address by "connecting" a UDP socket to a public DNS server, which fails
 # where there is no default route. This points it at the test's end of the bridge.
 SITECUSTOMIZE = """
-import importlib.abc, importlib.machinery, os, sys
+import contextlib, importlib.abc, importlib.machinery, os, pathlib, sys
 
 # `ray start` gives its raylet a fixed 30 s, which other tests' load must not use up.
 if {hurries} and os.geteuid() == 0 and sys.orig_argv[2:3] == ["start"]:
     os.nice(-5)
+    # Linux may share the processor out by session first. One that is not the host's own has id 0.
+    if os.getsid(0):
+        with contextlib.suppress(OSError):
+            pathlib.Path("/proc/self/autogroup").write_text("-10")
 
 
 class Hook(importlib.abc.MetaPathFinder):

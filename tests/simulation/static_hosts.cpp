@@ -39,7 +39,7 @@ class StaticHosts final : public Cloud {
   Node shown(const Caller& caller, Machine& machine) override {
     Node node = machine.node;
     seen_[{caller.run, node.id}] = &machine;
-    if (is_head(node) && node.id != caller.spec.provider.at("head")) {
+    if (is_head(node) && caller.spec.provider.at("head") != node.id) {
       node.outdated = node.id + " is no longer in the file";
     } else {
       machine.known_to.insert(caller.computer);

@@ -91,7 +91,7 @@ TEST_CASE_METHOD(OneShell, "a shell is not used again after a conversation has f
 }
 
 TEST_CASE_METHOD(OneShell, "a conversation holds up no short script") {
-  const std::string first = pid();
+  pid();  // Starts the shell.
   const Pipe input = make_pipe();
   Tasks tasks;
   Lines lines([&](std::string_view) { tasks.spawn([&] { write_all(input.write.get(), pid()); }); });
