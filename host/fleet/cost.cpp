@@ -53,6 +53,7 @@ std::string price_note(const Cost& total) {
 
 bool is_billed(const sdk::Capabilities& can, const Node& node) {
   if (node.state == State::unreachable) return !is_unknown_host(node);
+  if (node.state == State::failed) return !can.prices;  // Only the provider could call it free.
   return is_live(node) && !is_queued(can, node);
 }
 

@@ -102,6 +102,10 @@ Outcome down(Cluster& cluster, const Down& request) {
   } else if (scale::is_autoscaler_active(cluster)) {
     request.confirm("There is no node to remove. Stop the autoscaler?");
     reconciler.approve(plan);
+  } else if (cluster.provider().has_doubted_listing() && !request.workers_only) {
+    // Only the provider's clean-up tells whether that doubt keeps the cluster from being down.
+    request.confirm("No node is listed, but the provider has warned of that. Go ahead?");
+    reconciler.approve(plan);
   }
 
   Outcome outcome = reconciler.converge();

@@ -80,7 +80,7 @@ void RemovalGate::note_listing() {
       heads_[instance_of(node)] = HeadFate::stopped;
     }
   }
-  if (has_seen_nodes_) return;
+  if (has_seen_nodes_ || !admits_lives_) return;
   if (const auto head = cluster_.head();
       head && is_off(*head) && goal_.down && !authority_.is_standing) {
     stopped_head_ = head->id;
@@ -104,7 +104,10 @@ void RemovalGate::require_same_cluster(const Node& node) const {
 
 void RemovalGate::require_same_life(const Node& node) const {
   const std::string& life = tag_of(node, tag::life);
-  if (!life.empty() && !lives_.contains(life)) throw another_life(node);
+  if (life.empty() || lives_.contains(life)) return;
+  if (!lives_.empty()) throw another_life(node);
+  throw Refused(label_of(node) + " has turned up since this command looked, so it is left alone",
+                look_first);
 }
 
 // A cluster keeps its life when it is started, perhaps while `down` waits for the user's answer.
@@ -150,6 +153,14 @@ bool RemovalGate::is_approved(const Action& action) const {
   // Whoever asks to stop a cluster has not agreed to lose a disk that the plan did not name.
   const bool is_implied = approves_all_ && (action.keeps_disk || !goal_.down->resumable);
   return is_implied || approved_.contains(approval_of(action));
+}
+
+// A head that replaces another keeps the cluster's life, but it may be a colleague's new work.
+void RemovalGate::ask_for_new_head(const std::vector<Action>& actions) {
+  const auto is_new_head = [&](const Action& action) {
+    return action.head && !approved_.contains(approval_of(action));
+  };
+  if (authority_.confirm && std::ranges::any_of(actions, is_new_head)) ask(actions);
 }
 
 void RemovalGate::ask(const std::vector<Action>& actions) {

@@ -48,6 +48,8 @@ class RemovalGate {
   const std::string& owner() const { return authority_.owner; }
   /// After each listing. The first that has nodes settles which lives may be touched.
   void note_listing();
+  /// From now on a listing adds no life, even if none has shown a node yet.
+  void admit_no_other_life() { admits_lives_ = false; }
   void add_life(const std::string& life) { lives_.insert(life); }
   /// These throw Refused. The node must be of the cluster as this run first saw it.
   void require_same_cluster(const Node& node) const;
@@ -60,6 +62,8 @@ class RemovalGate {
   bool approves_all() const { return authority_.is_standing || approves_all_; }
   /// Gets the user's approval, or throws.
   void ask(const std::vector<Action>& actions);
+  /// Asks again if a head is to go that the user has not been shown.
+  void ask_for_new_head(const std::vector<Action>& actions);
 
   /// Whether this run may change the cluster now. Throws if it has lost that right for good.
   bool is_clear();
@@ -114,6 +118,7 @@ class RemovalGate {
   /// The head, if it was off when `down` first looked. Whoever starts it wants the cluster.
   std::optional<NodeId> stopped_head_;
   std::set<std::string> approved_;
+  bool admits_lives_ = true;
   bool approves_all_ = false;
   std::map<std::string, int> times_accepted_;  ///< Removals, by instance.
   std::map<std::string, HeadFate> heads_;      ///< Those that we removed, by instance.

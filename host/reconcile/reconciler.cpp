@@ -219,6 +219,7 @@ Reconciler::Step Reconciler::round() {
     act(plan, launching);
   }
   if (history_.has_yielded) return Step::yielded;
+  if (goal_.down) wait_out_lag(plan);
   // Now, so that the first launch of a run without end does not wait for it.
   if (options_.on_problem) launcher_.prepare();
 
@@ -236,7 +237,7 @@ bool Reconciler::has_waited_too_long() {
   auto& since = history_.waiting_since;
   if (!pace_.polls() || updater_.is_busy()) since.reset();
   if (pace_.polls() && !since) since = Clock::now();
-  const Duration most = goal_.down ? 10min : goal_.spec.boot_timeout + 1min;
+  const Duration most = goal_.down ? 10min + listing_lag() : goal_.spec.boot_timeout + 1min;
   if (!since || Clock::now() - *since <= most) return false;
   since.reset();
   return true;
@@ -342,6 +343,7 @@ void Reconciler::note_removals(const Removals& removals, const Strings& problems
     }
     if (history_.awaited_head && history_.awaited_head->id == node.id)
       history_.awaited_head.reset();
+    if (has_news && is_head(node)) history_.quiet_since.reset();  // It may have been launching.
     state.phase = Phase::leaving;
     state.since = Clock::now();
     state.departure = {action, result == Result::accepted};

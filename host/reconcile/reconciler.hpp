@@ -121,6 +121,8 @@ class Reconciler {
   bool clear_the_way(Plan& plan);
   bool lock_for_removal();
   bool resolve_launches();
+  void wait_out_lag(const Plan& plan);
+  Duration listing_lag() const;
   bool sweeps() const;
   void sweep_from(const Node& head);
   void conclude_down();
@@ -145,6 +147,8 @@ class Reconciler {
     bool has_outlived_head = false;
     Queue queue;  ///< In the last round.
     std::optional<Clock::time_point> waiting_since;
+    std::optional<Clock::time_point> quiet_since;  ///< For `down`: nothing was launched after this.
+    bool has_told_of_lag = false;
     Clock::time_point probed_at = Clock::now();
     std::set<std::string> short_types;
     /// By launch token: why repeating that launch did not settle it.

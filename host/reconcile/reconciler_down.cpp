@@ -25,6 +25,12 @@ bool Reconciler::clear_the_way(Plan& plan) {
     gate_.require_ours();
     gate_.ask(plan.actions);
   }
+  const auto require_same_cluster = [&] {
+    for (const auto& action : plan.actions)
+      gate_.require_same_cluster(observer_.find(action.node)->node);
+  };
+  require_same_cluster();
+  if (history_.repeats.empty()) gate_.ask_for_new_head(plan.actions);  // Or else it may be ours.
   // Where listings lag, a node that is shown as stopped may have been started since.
   for (const auto& [instance, state] : nodes()) {
     const Node& node = state.node;
@@ -34,8 +40,7 @@ bool Reconciler::clear_the_way(Plan& plan) {
           {Action::Verb::terminate, is_head(node), type_of(node), node.id, "", false, true});
     }
   }
-  for (const auto& action : plan.actions)
-    gate_.require_same_cluster(observer_.find(action.node)->node);
+  require_same_cluster();
   if (lock_for_removal()) return false;
   // A head that is still booting cannot be stopped yet, and the lock must outlast it.
   const auto is_booting_head = [&](const Node& node) {
@@ -99,6 +104,7 @@ bool Reconciler::lock_for_removal() {
   }
   lock_head(observer_.find(head->id), true);
   hold_.join();
+  history_.quiet_since.reset();
   if (hold_.state() == HeadHold::State::out_of_reach) warn_of_unseen_launches(goal_);
   return true;
 }
@@ -125,6 +131,24 @@ bool Reconciler::resolve_launches() {
     pace_.wake();
   }
   return has_news;
+}
+
+Duration Reconciler::listing_lag() const {
+  return std::chrono::seconds(std::max(cluster_.provider().description().listing_lag_s, 0));
+}
+
+/// Only a listing that was asked for after the lag shows all that anybody has launched.
+void Reconciler::wait_out_lag(const Plan& plan) {
+  if (listing_lag() == 0s) return;
+  gate_.admit_no_other_life();  // A cluster that turns up meanwhile may be a new one.
+  if (!history_.quiet_since) history_.quiet_since = Clock::now();
+  const auto left = *history_.quiet_since + listing_lag() - cluster_.listed_at();
+  if (left <= 0s) return;
+  pace_.poll();
+  if (plan.actions.empty() && !std::exchange(history_.has_told_of_lag, true)) {
+    log::info("looking for another {} s, since the provider may list a new node late",
+              std::chrono::round<std::chrono::seconds>(left).count());
+  }
 }
 
 /// Whether the cluster's files are to go too. A command on the head needs them to its end.

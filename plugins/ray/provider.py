@@ -32,7 +32,8 @@ class Bridge(sdk.Provider):
                 self_setup=batches,
                 client_key=self.settings.copies_key,
                 reuses_machines=self.settings.reuses_machines,
-            )
+            ),
+            listing_lag_s=self.settings.declared_lag_s(),
         )
 
     def validate(self, file: sdk.Json) -> List[sdk.Problem]:

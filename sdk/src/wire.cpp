@@ -108,7 +108,7 @@ FIELDS(Capabilities, validate, prepare, cleanup, preview, find, addresses, stop,
        doctor, bootstrap, client_key, queues, shares_hosts, prices, locate, discover, tasks)
 FIELDS(ConfigKey, name, description)
 FIELDS(Description, capabilities, config_keys, credential_variables, credential_files,
-       credentials_expire, expiring_variables)
+       credentials_expire, expiring_variables, listing_lag_s)
 FIELDS(Cluster, name, type, provider, auth, state_dir, node_configs, runs_on, file)
 FIELDS(Problem, path, message, hint, warning)
 FIELDS(Bootstrapped, file, due)

@@ -69,6 +69,7 @@ def test_a_colleagues_down_knows_of_an_interrupted_launch(toy, make_user, can_lo
         said = colleague.run("down", "-y", file, status=1).stderr
         assert "2 of 2 workers" in said and "may still come" in said
     assert toy.machines() == {}
+    assert colleague.run("down", file, status=None).returncode != 0  # With nothing to approve.
     toy.let_go("create")
     wait_until(lambda: len(toy.machines()) == 2, "the workers")
     colleague.run("down", "-y", file)
@@ -103,6 +104,15 @@ def test_a_notice_that_was_seen_outlasts_its_head(toy, make_user):
     assert "2 of 2 workers" in colleague.run("status", file).stderr
     (toy.cloud / "nodes" / toy.head()).unlink()
     assert "2 of 2 workers" in colleague.run("down", "-y", file, status=1).stderr
+
+
+def test_a_damaged_note_of_notices_holds_nothing_up(toy):
+    toy.use("Plain", hosts=2, workers=1)
+    toy.up()
+    (note,) = toy.user.home.rglob("notices.json")
+    note.write_text('{"version": 1, "notices": [{"name": "a"}, {}, 3]}')
+    toy.down()
+    assert toy.machines() == {}
 
 
 @pytest.mark.parametrize("errors", [1, 3])
@@ -278,6 +288,34 @@ def test_down_waits_out_the_lag_that_the_file_declares(toy):
     wait_until(lambda: not toy.machines(), "the head to go")
     toy.add_machine("late", {"ray-node-name": "ray-test-worker"})
     assert "is down: 2 terminated" in down.communicate()[0] and toy.machines() == {}
+
+
+@pytest.mark.parametrize("flags", [[], ["--workers-only"]])
+def test_any_computers_down_finds_a_worker_that_is_listed_late(toy, flags):
+    toy.use("Flickering", hosts=2, workers=1)
+    toy.up()
+    (worker,) = toy.ids(kind="worker")
+    toy.lose_local_state()
+    toy.provider["listing_lag_s"] = 8
+    toy.hold("worker")
+    down = toy.start("down", "-y", *flags)
+    read_until(down, "may list a new node late")
+    toy.let_go("worker")
+    down.communicate()
+    assert down.returncode == 0 and worker not in toy.machines()
+
+
+def test_a_down_that_saw_nothing_neither_misses_nor_removes_a_head_that_turns_up(toy):
+    toy.use("Flickering")
+    toy.up()
+    toy.lose_local_state()
+    toy.provider["listing_lag_s"] = 60
+    toy.hold("head")
+    down = toy.start("down", "-y")
+    read_until(down, "may list a new node late")
+    toy.let_go("head")
+    assert "is left alone" in down.communicate()[1]
+    assert down.returncode == 1 and len(toy.machines()) == 1
 
 
 def test_a_node_whose_deletion_was_cut_short_is_replaced(toy):

@@ -79,6 +79,20 @@ def test_a_cluster_that_is_started_while_down_asks_is_left_alone(sandbox, user):
     assert states(sandbox) == started and set(started.values()) == {"running"}
 
 
+def test_down_asks_again_for_a_head_that_has_come_while_it_asked(sandbox, user):
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.up()
+    terminal = Terminal(user, "down", sandbox.file)
+    terminal.expect("Go ahead")
+    sandbox.config["available_node_types"]["boss"]["node_config"]["size"] = "huge"
+    sandbox.up()
+    made, head = states(sandbox), sandbox.head()
+    terminal.type("y\n")
+    terminal.expect(head)
+    terminal.type("n\n")
+    assert terminal.wait() == 1 and states(sandbox) == made
+
+
 def test_an_idle_cluster_stops_itself_and_start_brings_its_autoscaler_back(sandbox):
     queue = Queue(sandbox)
     sandbox.config["autoscaler"]["idle_stop_minutes"] = 0.03
@@ -91,6 +105,7 @@ def test_an_idle_cluster_stops_itself_and_start_brings_its_autoscaler_back(sandb
     queue.set(1, GPU=1)
     sandbox.run("start", "-y")
     sandbox.await_workers(1, type="gpu")
+    assert sandbox.exec("echo usable") == "usable\n"
     assert set(ids) < set(sandbox.ids(state="running"))
 
     sandbox.config["autoscaler"]["idle_down_minutes"] = 5

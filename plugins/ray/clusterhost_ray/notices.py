@@ -42,6 +42,12 @@ class Notice:
     def missing(self) -> int:
         return self.count - len(self.come)
 
+    def stand_in(self, cluster: str) -> sdk.Node:
+        """Keeps an autostop at its workers until these have come, and is counted by nothing."""
+        tags = {Tag.cluster: cluster, Tag.kind: "worker"}
+        reason = "another computer's launch has not delivered yet"
+        return sdk.Node(f"launch-{self.name}", sdk.State.terminating, reason, tags)
+
 
 def closed_on(head: sdk.Node) -> Set[str]:
     return set(head.tags.get(LAUNCHED, "none").split("_"))
@@ -94,8 +100,10 @@ class Notices:
 
     def _load(self) -> None:
         if self._is_saved:
-            saved = store.load(self.path).get("notices", [])
-            self._known = {entry["name"]: Notice(**entry) for entry in saved}
+            self._known = {}
+            for entry in store.load(self.path).get("notices", []):
+                with suppress(KeyError, TypeError):
+                    self._known[entry["name"]] = Notice(**entry)
 
     def _read(self, head: sdk.Node) -> None:
         posted = {x.name: x for x in notices_on(head)}

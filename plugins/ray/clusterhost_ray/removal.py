@@ -7,17 +7,15 @@ from typing import Dict, List
 import clusterhost_sdk as sdk
 
 from .deletions import DOOMED, Deletions, doom_of
-from .driver import Driver
 from .inventory import Inventory
 from .jobs import Background, Job
 
 
 class Removal:
     def __init__(
-        self, driver: Driver, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node],
-        listed_at: float,
+        self, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node], listed_at: float
     ) -> None:
-        self._driver, self._inventory, self._deletions = driver, inventory, deletions
+        self._driver, self._inventory, self._deletions = inventory.driver, inventory, deletions
         self._listed_at = listed_at
         self.nodes = {node.id: node for node in nodes}
         self.errors: sdk.Failures = {}

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import math
 from pathlib import Path
-from typing import List
+from typing import Any, List
 
 import clusterhost_sdk as sdk
 
@@ -19,6 +20,10 @@ PLACE_KEYS = {"azure": ["location", "resource_group"], "aliyun": ["region"]}
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:40]
+
+
+def is_seconds(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 3600
 
 
 class Settings:
@@ -54,6 +59,11 @@ class Settings:
         root = self.cluster.state_dir or Path.home() / ".local/state/clusterhost/plugins/ray"
         return Path(root, digest([self.cluster.name, *identity]))
 
+    def declared_lag_s(self) -> int:
+        """Every `down` waits for so long, which would be too much to ask by default."""
+        lag: float = self.section.get("listing_lag_s", 0)
+        return math.ceil(lag) if is_seconds(lag) and not self.batches else 0
+
     def problems(self) -> List[sdk.Problem]:
         problems = []
 
@@ -75,6 +85,6 @@ class Settings:
         for key in SWITCHES:
             if not isinstance(self.section.get(key, False), bool):
                 report(key, f"{key} must be true or false")
-        if type(self.listing_lag_s) not in (int, float) or self.listing_lag_s < 0:
-            report("listing_lag_s", "listing_lag_s must be a number of seconds")
+        if not is_seconds(self.listing_lag_s):
+            report("listing_lag_s", "listing_lag_s must be a number of seconds, up to 3600")
         return problems

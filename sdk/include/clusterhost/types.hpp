@@ -180,6 +180,8 @@ struct Description {
 
   // Since ABI 1.1.
   std::vector<std::string> expiring_variables;  ///< The variables that hold what will expire.
+  /// For so long after its launch, a node may be missing from `list`. `down` keeps looking.
+  int listing_lag_s = 0;
 };
 
 /// Each node type's `node_config`, by the type's name.

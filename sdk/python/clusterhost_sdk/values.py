@@ -193,6 +193,8 @@ class Description:
     credentials_expire: str = ""
     #: The variables that hold what will expire.
     expiring_variables: List[str] = field(default_factory=list)
+    #: For so long after its launch, a node may be missing from `list`. `down` keeps looking.
+    listing_lag_s: int = 0
 
 
 @dataclass

@@ -72,4 +72,6 @@ TEST_CASE("a machine is paid for unless it is known to be off or queued") {
   CHECK_FALSE(is_billed(can, {.state = State::unreachable}));
   CHECK_FALSE(is_billed(can, {.state = State::pending, .queued = true}));
   CHECK_FALSE(is_billed(can, {.state = State::stopped}));
+  CHECK_FALSE(is_billed({.prices = true}, {.state = State::failed}));
+  CHECK(is_billed({}, {.state = State::failed}));
 }
