@@ -14,6 +14,7 @@
 #include "node/own_ray.hpp"
 #include "node/variables.hpp"
 #include "ops/mounts.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 #include "transport/scripts.hpp"
@@ -156,8 +157,9 @@ class Visit {
     const std::string place = call_.text("run-env").value_or("auto");
     const auto& container = recipe_of(cluster_->spec(), node).container;
     const bool drives_engine = container && trim(command).starts_with(container->engine + " ");
-    return place == "host" || (place == "auto" && drives_engine) ? cluster_->reach(node).host
-                                                                 : workplace(*cluster_, node);
+    TransportPtr host = scale::reach_for_user(*cluster_, node);
+    if (place == "host" || (place == "auto" && drives_engine)) return host;
+    return workplace(*cluster_, node, std::move(host));
   }
 
   std::string own_tmux_socket(const Node& node) const {

@@ -14,6 +14,7 @@
 #include "node/variables.hpp"
 #include "ops/copy.hpp"
 #include "ops/mounts.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 #include "task/assignment.hpp"
@@ -105,7 +106,8 @@ int run_ranks(const Invocation& call, Cluster& cluster, const std::vector<Node>&
     Environment environment = node_environment(cluster, ranks[rank], cluster.head());
     const std::string script =
         task::run_script(cluster, ranks, rank, execution, task.run, environment);
-    const TransportPtr place = workplace(cluster, ranks[rank]);
+    const TransportPtr place =
+        workplace(cluster, ranks[rank], scale::reach_for_user(cluster, ranks[rank]));
     kept[rank].status = with_lent_variables(
         *place, cluster.spec(), task.variables, environment, [&](const Environment& lent) {
           return run_interruptibly(*place, user_shell(script, lent), streams);

@@ -201,7 +201,8 @@ class Watchdog {
       return false;
     }
     log::info("taking the cluster down: its controller is away, and {}", reason);
-    scale::take_down_own_cluster(*cluster_, {.purge = true}, terms_.life, watchdog_name);
+    scale::remove_own_workers(*cluster_, {.purge = true}, terms_.life);
+    scale::remove_own_head(*cluster_, {.purge = true}, terms_.life, watchdog_name);
     return true;
   }
 

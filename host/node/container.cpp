@@ -76,8 +76,11 @@ std::string in_container(const Container& container, const std::string& script, 
 }
 
 TransportPtr workplace(Cluster& cluster, const Node& node) {
+  return workplace(cluster, node, cluster.reach(node).host);
+}
+
+TransportPtr workplace(const Cluster& cluster, const Node& node, TransportPtr host) {
   const auto& container = recipe_of(cluster.spec(), node).container;
-  TransportPtr host = cluster.reach(node).host;
   if (!container) return host;
   return wrapped_transport(std::move(host), [container](const auto& script, bool on_terminal) {
     return "exec " + in_container(*container, script, on_terminal);

@@ -30,5 +30,6 @@ std::string in_container(const Container& container, const std::string& script,
                          bool on_terminal = false);
 /// Where the node's commands run: in its container if it has one.
 TransportPtr workplace(Cluster& cluster, const Node& node);
+TransportPtr workplace(const Cluster& cluster, const Node& node, TransportPtr host);
 
 }  // namespace clusterhost

@@ -71,6 +71,14 @@ Orders AutoscalerFiles::exchange(const Json& report) {
   return parse_orders(ask("read the autoscaler's orders", call)["orders"]);
 }
 
+void AutoscalerFiles::mark_leaving(bool is_leaving) {
+  ask("note the autostop", {scripts::mark_leaving, {is_leaving ? "set" : "clear"}});
+}
+
+bool AutoscalerFiles::was_leaving() {
+  return ask("look for an autostop", {scripts::mark_leaving, {"resume"}}).contains("leaving");
+}
+
 std::unique_ptr<HeadLock> AutoscalerFiles::take_autoscaler_lock(std::function<void()> on_loss) {
   try {
     return std::make_unique<HeadLock>(cluster_, head_,
@@ -82,6 +90,11 @@ std::unique_ptr<HeadLock> AutoscalerFiles::take_autoscaler_lock(std::function<vo
     throw ClusterBusy(std::string("another autoscaler is running: ") + busy.what(),
                       "`monitor` follows the one on the head, and `up --no-autoscaler` stops it");
   }
+}
+
+TransportPtr reach_for_user(Cluster& cluster, const Node& node) {
+  const ScriptCall guard{scripts::refuse_if_leaving, {AutoscalerFiles(cluster, node).dir()}};
+  return with_prelude(cluster.reach(node).host, is_head(node) ? guard.text() : "");
 }
 
 }  // namespace clusterhost::scale

@@ -43,6 +43,10 @@ class AutoscalerFiles {
   void set_stamp(const std::string& stamp);
   /// Leaves `report`, unless it is null, and returns the orders.
   Orders exchange(const Json& report);
+  /// Says whether the autostop is removing the head, to users' commands and to our own successor.
+  void mark_leaving(bool is_leaving);
+  /// Whether an autoscaler was cut off while it did so. Clears a mark that no longer holds.
+  bool was_leaving();
   /// Takes the autoscaler's own lock, so that only one autoscaler acts on the cluster. Throws
   /// ClusterBusy if another holds it.
   std::unique_ptr<HeadLock> take_autoscaler_lock(std::function<void()> on_loss);
@@ -53,5 +57,8 @@ class AutoscalerFiles {
   Cluster& cluster_;
   Node head_;
 };
+
+/// The way to a node's host for a user's command, which a head that is leaving refuses.
+TransportPtr reach_for_user(Cluster& cluster, const Node& node);
 
 }  // namespace clusterhost::scale

@@ -6,6 +6,9 @@
 
 namespace clusterhost::scale {
 
+/// The report's outlook once the autostop has begun.
+inline constexpr const char* autostop_under_way = "under way";
+
 /// What work the cluster has, in a few words, or nothing.
 std::string find_work(const Situation& situation, const Load& load);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scale/autostop.hpp"
 #include "scale/head_bundle.hpp"
 #include "scale/source.hpp"
 #include "support/digest.hpp"
@@ -61,9 +62,11 @@ bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
                  const Deployment& deployment) {
   const AutoscalerState state = look(cluster, head);
   HeadBundle bundle(cluster, head, deployment.login_shells);
-  // One that has given up on a node type is to try again.
-  const bool is_content = state.orders.floors.empty() && !state.orders.stop &&
-                          (state.report.is_null() || state.report.at("resting").empty());
+  // One that has given up on a node type is to try again, and an autostop is to be called off.
+  const bool is_content =
+      state.orders.floors.empty() && !state.orders.stop &&
+      (state.report.is_null() || (state.report.at("resting").empty() &&
+                                  state.report.value("autostop", Json()) != autostop_under_way));
   Service service(cluster, head, AutoscalerFiles::name);
   const bool is_current = state.stamp == bundle.stamp() && is_content;
   const bool is_alive = (is_current || state.hangs()) && service.status().alive;

@@ -13,6 +13,7 @@
 #include "scale/report.hpp"
 #include "scale/worker_pool.hpp"
 #include "support/log.hpp"
+#include "support/on_exit.hpp"
 
 namespace clusterhost::scale {
 namespace {
@@ -78,8 +79,14 @@ class Loop {
 
   /// True if the file is to be read again.
   bool run() {
-    if (!begin()) return false;
-    options_.once ? run_once() : run_until_idle();
+    if (!take_seat()) return false;
+    if (was_leaving_) {
+      log::info("going on with the autostop");
+      if (remove_head()) return false;
+    } else {
+      begin();
+      options_.once ? run_once() : run_until_idle();
+    }
     if (!is_outdated_) return false;
     log::info("{}", cluster_.has_stale_types() ? "the manager's node types have changed"
                                                : "making way for a client");
@@ -89,10 +96,16 @@ class Loop {
   }
 
  private:
-  bool begin() {
+  /// False if the cluster is no longer ours to scale.
+  bool take_seat() {
     if (cluster_.can().desired_state) prepare_provider(cluster_, true);  // It may refuse us.
     cluster_.list();
-    const Node head = running_head(cluster_);
+    // A head whose removal was cut short may be listed as failed.
+    const Node* own =
+        spec_.on_head && !options_.once ? cluster_.find(spec_.on_head->node) : nullptr;
+    was_leaving_ = own && is_head(*own) && spec_.autoscaler.idle_down_minutes &&
+                   AutoscalerFiles(cluster_, *own).was_leaving();
+    const Node& head = head_ = was_leaving_ ? *own : running_head(cluster_);
     if (!memory_.life) memory_.life = tag_of(head, tag::life);
     // A reboot may start us on a machine that has long ceased to be the head.
     const bool is_deposed = spec_.on_head && spec_.on_head->node != head.id;
@@ -108,6 +121,11 @@ class Loop {
       log::info("stopping, since `down` has been run");
       return false;
     }
+    return true;
+  }
+
+  void begin() {
+    autoscaler_->mark_leaving(false);
     // After the orders, since `rsync-up` gives new ones when it has changed the mounts.
     goal_.digests = mount_digests(spec_);
     reconciler_.aim(goal_);
@@ -124,7 +142,6 @@ class Loop {
                                              : "nowhere, so only the file's limits are kept");
     check_orders(report_.to_json());
     read_load();
-    return true;
   }
 
   void run_once() {
@@ -268,7 +285,7 @@ class Loop {
     tell(report_.held_back, decision.held_back, "the types that fit are full or resting");
     report_.take_in(view.situation, load_, decision);
     report_.resting = reconciler_.resting();
-    note_work(view.situation);
+    if (spec_.autoscaler.idle_down_minutes) idle_clock_.note(work_in(view.situation), load_);
 
     intent_ = fmt::format("{} {} {} {} {}", decision.idle.size(), view.casualties.size(),
                           report_.pending.empty(), report_.infeasible.size(), report_.unreadable);
@@ -420,35 +437,81 @@ class Loop {
     return seconds;
   }
 
-  void note_work(const Situation& situation) {
-    if (!spec_.autoscaler.idle_down_minutes) return;
-    idle_clock_.note(!report_.unreadable.empty() ? "demand cannot be read"
-                     : reconciler_.is_busy()     ? "nodes are being changed"
-                     : kind_ == SourceKind::none ? ""
-                                                 : find_work(situation, load_),
-                     load_);
+  std::string work_in(const Situation& situation) {
+    if (!report_.unreadable.empty()) return "demand cannot be read";
+    if (reconciler_.is_busy()) return "nodes are being changed";
+    return kind_ == SourceKind::none ? "" : find_work(situation, load_);
   }
 
   bool stop_if_idle() {
     const auto minutes = spec_.autoscaler.idle_down_minutes;
     if (!minutes) return false;
-    const auto [is_due, outlook] = idle_clock_.read(cluster_, [this] {
-      const Semaphore::Slot turn(asking_);  // Or else our own demand_command would be found.
-      return find_user(cluster_, running_head(cluster_));
-    });
+    const auto [is_due, outlook] = idle_clock_.read(cluster_, [this] { return user_of_head(); });
     report_.autostop = outlook;
     if (!is_due) return false;
 
-    const bool stops = spec_.autoscaler.stops_when_idle;
+    report_.autostop = autostop_under_way;
+    attempt([&] { check_orders(report_.to_json()); });
+    if (is_outdated_) return false;
     log::info("{}: it has had no work and no user for {:g} minutes",
-              stops ? "stopping the cluster" : "taking the cluster down", *minutes);
+              autostop_goal().stop ? "stopping the cluster" : "taking the cluster down", *minutes);
     reconciler_.release();
-    // If this fails, as when a client has the cluster, the wait begins anew.
-    idle_clock_.restart();
-    const Semaphore::Slot turn(asking_);
-    take_down_own_cluster(cluster_, {.stop = stops, .resumable = stops}, memory_.life,
-                          AutoscalerFiles::name);
-    return true;
+    // If it is not carried out, as when a client has the cluster, the wait begins anew.
+    const OnExit wait_anew([this] {
+      idle_clock_.restart();
+      report_.autostop.clear();
+    });
+    {
+      const Semaphore::Slot turn(asking_);
+      remove_own_workers(cluster_, autostop_goal(), memory_.life);
+    }
+    if (is_head_unused() && remove_head()) return true;
+    autoscaler_->mark_leaving(false);
+    return false;
+  }
+
+  Goal::Down autostop_goal() const {
+    const bool stops = spec_.autoscaler.stops_when_idle;
+    return {.stop = stops, .resumable = stops};
+  }
+
+  /// The workers may have taken minutes to go. From here on the head refuses new commands.
+  bool is_head_unused() {
+    std::string use = "it cannot be looked at";
+    attempt([&] {
+      autoscaler_->mark_leaving(true);
+      read_load();
+      Situation situation = survey().situation;
+      std::erase_if(situation.units, [](const Unit& unit) { return !unit.head; });
+      const std::string work = work_in(situation);
+      use = !check_orders({}) ? "a client has given new orders"
+            : work.empty()    ? user_of_head()
+                              : work;
+    });
+    if (!use.empty()) log::info("keeping the head after all, since {}", use);
+    return use.empty();
+  }
+
+  /// Tries until a client takes the cluster back, and is false then. A head whose work has been
+  /// shut down could never be found idle again.
+  bool remove_head() {
+    poller_.cancel();
+    for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
+      bool is_gone = false;
+      attempt([&] {
+        if (!check_orders({}) || !user_of_head().empty()) return;
+        remove_own_head(cluster_, autostop_goal(), memory_.life, AutoscalerFiles::name);
+        is_gone = true;
+      });
+      if (is_gone || is_outdated_) return is_gone;
+      report_.autostop = autostop_under_way;
+      attempt([&] { check_orders(report_.to_json()); });
+    }
+  }
+
+  std::string user_of_head() {
+    const Semaphore::Slot turn(asking_);  // Or else our own demand_command would be found.
+    return find_user(cluster_, head_);
   }
 
   Cluster& cluster_;
@@ -462,6 +525,8 @@ class Loop {
   Load load_;
   RayNodeTypes told_ray_;
   NodeEvents events_{cluster_};
+  Node head_;
+  bool was_leaving_ = false;  ///< An earlier autoscaler had begun to remove the head.
   std::optional<AutoscalerFiles> autoscaler_;
   Orders orders_;
   std::string intent_;

@@ -26,8 +26,10 @@ configure_file(
 layer_sources += custom_target(
   input: [
     'scripts/find_user.sh',
+    'scripts/mark_leaving.sh',
     'scripts/ray_python.sh',
     'scripts/read_autoscaler.sh',
+    'scripts/refuse_if_leaving.sh',
     'scripts/replace_kit.sh',
     'scripts/write_autoscaler.sh',
   ],

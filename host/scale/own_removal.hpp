@@ -1,4 +1,5 @@
-// A cluster that takes itself down.
+// A cluster that takes itself down: the workers first, since nothing would see to one that outlived
+// the head. Both functions throw if a node stays.
 #pragma once
 
 #include "fleet/cluster.hpp"
@@ -6,10 +7,11 @@
 
 namespace clusterhost::scale {
 
-/// Removes the workers and then the head, which ends this process if it runs there. `life` is that
-/// of the cluster that is meant, and `service` is not to come back if the head's machine boots.
-/// Throws if a node stays.
-void take_down_own_cluster(Cluster& cluster, const Goal::Down& down,
-                           const std::optional<std::string>& life, const std::string& service);
+/// `life` is that of the cluster that is meant.
+void remove_own_workers(Cluster& cluster, Goal::Down down, const std::optional<std::string>& life);
+
+/// Ends this process if it runs on the head. `service` is not to come back if that machine boots.
+void remove_own_head(Cluster& cluster, const Goal::Down& down,
+                     const std::optional<std::string>& life, const std::string& service);
 
 }  // namespace clusterhost::scale

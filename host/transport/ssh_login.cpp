@@ -108,7 +108,7 @@ class LoginsTransport final : public SshSessions {
     if (command.size() > longest_command) {
       // Its start stays in process lists, where a script may be found by a marker.
       command =
-          login_command(fmt::format(": {}; {}", shell_quote(script.substr(0, 80)), run_input));
+          login_command(fmt::format(": {}; {}", shell_quote(script.substr(0, 1000)), run_input));
       session.input.insert(0, sized(script));
     }
     session.input.insert(0, login_preamble());

@@ -181,6 +181,38 @@ def test_autostop_goes_past_a_failed_stop_command(sandbox, queue):
     wait_until(lambda: machines(sandbox) == [], "the cluster to go")
 
 
+@pytest.mark.parametrize("use", ["a command is running", "work is waiting"])
+def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue, use):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    head, before = sandbox.head(), sandbox.ids()
+    queue.set(idle=before)
+    sandbox.await_mark("stop")
+    if use == "work is waiting":
+        queue.set(1, CPU=2)
+    else:
+        sandbox.start("exec", f"{sandbox.mark('user')}; sleep 300")
+        sandbox.await_mark("user")
+    sandbox.release()
+    wait_until(lambda: set(sandbox.ids()).difference(before), "a new worker")
+    assert sandbox.head() == head
+    assert f"after all, since {use}" in sandbox.run("monitor", "--no-follow").stdout
+
+
+def test_a_head_that_is_shutting_down_takes_no_command(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    sandbox.await_mark("stop")
+    assert "is shutting down" in sandbox.run("exec", sandbox.mark("user"), status=1).stderr
+    assert sandbox.autoscaler()["autostop"] == "under way"
+    sandbox.release()
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+    assert " user\n" not in sandbox.trace.read_text()
+
+
 def test_autostop_waits_for_work_and_for_users(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1

@@ -1,10 +1,11 @@
 """The bridge to Ray's Python providers: finding one, refusing one, and its bootstrap."""
+import hashlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -32,6 +33,7 @@ def test_validate_imports_nothing(user):
     ({"type": "external", "module": "Provider"}, "package.module.Class"),
     ({"type": "external", "module": "a.B", "copy_ssh_key": "no"}, "true or false"),
     ({"type": "external", "module": "a.B", "listing_lag_s": "1m"}, "number of seconds"),
+    ({"type": "external", "module": "a.B", "listing_lag_s": 1e12}, "up to 3600"),
     ({"type": "local", "coordinator_address": "http://a:1"}, "HOST:PORT"),
 ])
 def test_a_wrong_section_is_named(user, provider, words):
@@ -252,13 +254,19 @@ def test_the_head_gets_the_bootstrapped_file_and_the_key(toy):
     assert toy.machines() == {} and not list(head.home.rglob("client_key"))
 
 
-def test_down_waits_for_a_launch_of_the_heads(toy):
-    _, queue = autoscaled(toy)
+def hold_a_launch_of_the_heads(toy):
+    """Returns the head's host."""
+    (head, _), queue = autoscaled(toy)
     toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
     toy.up()
     toy.hold("create")
     queue.set(1, CPU=2)
     wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
+    return head
+
+
+def test_down_waits_for_a_launch_of_the_heads(toy):
+    hold_a_launch_of_the_heads(toy)
     down = toy.start("down", "-y")
     read_until(down, "held by `clusterhost autoscale`")
     with pytest.raises(subprocess.TimeoutExpired):
@@ -269,12 +277,7 @@ def test_down_waits_for_a_launch_of_the_heads(toy):
 
 
 def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
-    (head, _), queue = autoscaled(toy)
-    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
-    toy.up()
-    toy.hold("create")
-    queue.set(1, CPU=2)
-    wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
+    head = hold_a_launch_of_the_heads(toy)
     head.run("read -r pid _ < .clusterhost/nodes/*/*/services/autoscaler/process; kill -KILL $pid")
     wait_until(lambda: "not delivered" in toy.run("monitor", "--no-follow").stdout, "its restart")
     toy.run("rsync-up")  # Another command may come between.
@@ -288,12 +291,7 @@ def test_down_names_a_launch_that_a_killed_autoscaler_has_left(toy):
 
 
 def test_down_knows_of_the_launch_of_a_head_that_has_died(toy):
-    (head, _), queue = autoscaled(toy)
-    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
-    toy.up()
-    toy.hold("create")
-    queue.set(1, CPU=2)
-    wait_until(lambda: len(toy.calls("create")) == 2, "the autoscaler's launch")
+    head = hold_a_launch_of_the_heads(toy)
     head.power_off()
     assert "1 of 1 workers" in toy.down(status=1).stderr
     assert toy.machines() == {} and "test" in toy.user.run("list").stdout.split()
@@ -301,29 +299,66 @@ def test_down_knows_of_the_launch_of_a_head_that_has_died(toy):
     toy.down()
 
 
-@pytest.mark.parametrize("stop_commands, words", [([], "so the head stays"),
-                                                  (["true"], "before the head goes")])
-def test_an_autostop_leaves_no_worker_of_an_interrupted_launch(toy, stop_commands, words):
+@pytest.mark.parametrize("is_used_again", [False, True])
+def test_an_autostop_waits_for_the_worker_of_an_interrupted_launch(toy, is_used_again):
+    (_, spare), queue = autoscaled(toy)
+    toy.config["stop_commands"] = ["true"]
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.05
+    queue.set(1, GPU=1)  # Work that no node can take keeps it up for now.
+    toy.up()
+    ((name, head),) = toy.machines().items()
+    notice = hashlib.sha256(b'"late"').hexdigest()[:8] + f"-1-{int(time.time()):x}"
+    toy.add_machine(name, {**head["tags"], "clusterhost-launching": notice}, head["address"])
+    queue.set(idle=[name])
+    log = next(toy.fleet.dir.glob("*/home/.clusterhost/nodes/*/*/services/autoscaler/log"))
+    wait_until(lambda: "taking the cluster down" in log.read_text(), "the autostop")
+    if is_used_again:
+        user = toy.start("exec", toy.held("user"))
+        toy.await_mark("user")
+    time.sleep(2)
+    assert not toy.calls("terminate")
+    tags = {**head["tags"], "ray-node-type": "worker", "ray-user-node-type": "worker"}
+    toy.add_machine("n2", {**tags, "ray-launch-request": "late"}, spare.address)
+    if is_used_again:
+        wait_until(lambda: "keeping the head" in log.read_text(), "the autostop to end")
+        toy.release()
+        assert user.wait() == 0
+    wait_until(lambda: not os.listdir(toy.cloud / "nodes"), "both to go")
+    assert toy.calls("terminate") == ["terminate n2", f"terminate {name}"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_an_autostop_sees_the_removal_of_its_head_through_an_outage(toy, is_killed):
+    (head, _), queue = autoscaled(toy)
+    toy.provider["module"] = "toy.Outage"
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.05
+    toy.config["stop_commands"] = [f"rm {queue.path}"]  # As Ray's demand goes with Ray.
+    toy.up()
+    queue.set(idle=toy.ids())
+    toy.await_call("outage")
+    if is_killed:
+        head.run("read -r pid _ <.clusterhost/nodes/*/*/services/autoscaler/process; kill -9 $pid")
+    wait_until(lambda: len(toy.calls("outage")) > 1, "another try")
+    assert "$0.00" not in toy.run("status").stdout
+    toy.let_go("outage")
+    wait_until(lambda: not os.listdir(toy.cloud / "nodes"), "the head to go")
+
+
+def test_up_calls_off_an_autostop_that_keeps_failing(toy):
     _, queue = autoscaled(toy)
-    toy.config["stop_commands"] = stop_commands
+    toy.provider["module"] = "toy.Protected"
     toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
     toy.config["autoscaler"]["idle_down_minutes"] = 0.05
     toy.up()
-    toy.hold("create")
-    scale = toy.start("scale", "-y", "worker=1", start_new_session=True)
-    wait_until(lambda: len(toy.calls("create")) == 2, "the launch")
-    os.killpg(scale.pid, signal.SIGKILL)
-    log = next(toy.fleet.dir.glob("*/home/.clusterhost/nodes/*/*/services/autoscaler/log"))
-    wait_until(lambda: words in log.read_text(), "the autostop")
-    toy.let_go("create")
-
-    def have_gone_when_idle():
-        left = os.listdir(toy.cloud / "nodes")
-        queue.set(idle=left)
-        return not left
-
-    wait_until(have_gone_when_idle, "both to go")
-    assert len(toy.calls("terminate")) == 2
+    queue.set(idle=toy.ids())
+    wait_until(lambda: len(toy.calls("refused")) >= 3, "some tries")
+    wait_until(lambda: toy.ids(state="running"), "a pause between them")
+    queue.set(1, CPU=2)
+    toy.up()
+    toy.await_workers(1)
+    assert toy.exec("echo usable") == "usable\n"
 
 
 def test_the_key_may_be_kept_from_the_head(toy):

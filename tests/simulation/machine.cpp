@@ -145,9 +145,16 @@ int Machine::dispatch(const std::string& name, const Strings& arguments, Session
     has_autoscaler = has_autoscaler || (writes && !arguments[1].empty());
     if (!has_autoscaler) return 0;
     if (writes) autoscaler_files_[arguments[2]] = arguments[3];
+    if (writes && arguments[2] == "orders") leaving_since_boot_ = -1;
     session.say("exists", "yes");
     if (locks_[true].holder) session.say("occupied", "yes");
     for (const auto& [file, text] : autoscaler_files_) session.say(file, text);
+  } else if (name == "mark_leaving") {
+    if (arguments[1] == "resume" && leaving_since_boot_ == boots) {
+      session.say("leaving", "yes");
+    } else {
+      leaving_since_boot_ = arguments[1] == "set" ? boots : -1;
+    }
   } else if (name == "service") {
     if (arguments[1] == "stop") session.client.stop_autoscaler();
   } else if (!without_effect.contains(name)) {

@@ -86,6 +86,7 @@ class Machine {
   std::map<bool, Lock> locks_;  ///< By whether it is the autoscaler's seat.
   int step_runs_ = 0;           ///< Each ends the steps of the one before.
   std::map<std::string, std::string> autoscaler_files_;
+  int leaving_since_boot_ = -1;  ///< The boot in which an autostop has marked it.
   Signal changed_;
 };
 

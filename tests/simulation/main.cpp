@@ -1,6 +1,7 @@
 // simulation [--first] FROM TO   plays those seeds, and prints each or the first that fails
 // simulation SEED                tells the story of one
 // A seed that ends in 5 gives the node types alternatives. One that ends in 3 begins with a race.
+// One that ends in 1 may end in an autostop.
 // The seeds from 1000001 on are stories of a managed job, and those from 2000001 on of a failover.
 #include <fcntl.h>
 #include <unistd.h>

@@ -15,6 +15,7 @@ simulation = executable(
     'scheduler.cpp',
     'static_hosts.cpp',
     'story.cpp',
+    'world.cpp',
   ),
   dependencies: host_dep,
 )

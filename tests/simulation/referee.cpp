@@ -99,7 +99,7 @@ bool Referee::is_current(const Run& run, Machine& machine) {
   if (run.verb == Run::Verb::autoscale && (is_expiring || may_be_spare)) return false;
   // What cannot be replaced has to stay.
   const bool has_moved =
-      cloud_.can.reuses_machines && is_head(node) && node.id != run.spec->provider["head"];
+      cloud_.can.reuses_machines && is_head(node) && run.spec->provider["head"] != node.id;
   if ((launch_hash_differs(node, type->second) || has_moved) &&
       !is_misspelt(type->second.node_config)) {
     return false;
@@ -207,6 +207,11 @@ void Referee::check_removal(const Run& run, Machine& machine, bool keeps_disk) {
   if (run.verb == Run::Verb::stop) return;
   if (run.verb == Run::Verb::start) {
     return expect(is_beyond_keeping(machine), "disk: `start` removed " + node.id);
+  }
+  if (run.verb == Run::Verb::autoscale && run.spec->autoscaler.idle_down_minutes) {
+    expect(is_unused || !is_current(run, machine), "autostop: " + node.id + " was in use");
+    return expect(!is_head(node) || count(anyone)[workers] == 0,
+                  "autostop: the head went before its workers");
   }
   if (run.verb != Run::Verb::down) {
     return expect(!is_current(run, machine), "the current node " + node.id + " was deleted");

@@ -46,6 +46,8 @@ class Referee {
   bool has_stale_plans = false;
   /// The users have not given each other their keys.
   bool has_strangers = false;
+  /// No node has work, and none is waiting.
+  bool is_unused = false;
   bool refuses_key(const Machine& machine, const Run& run) const;
 
   void note_counts(Run& run);

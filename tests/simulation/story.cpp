@@ -1,41 +1,29 @@
 #include "story.hpp"
 
 #include "chance.hpp"
-#include "edition.hpp"
 #include "failover_story.hpp"
 #include "job_story.hpp"
-#include "ops/down.hpp"
-#include "ops/start.hpp"
-#include "ops/up.hpp"
-#include "reconcile/reconciler.hpp"
-#include "referee.hpp"
-#include "scale/control.hpp"
-#include "scale/loop.hpp"
-#include "support/digest.hpp"
 #include "support/log.hpp"
-#include "support/on_exit.hpp"
+#include "world.hpp"
 
 namespace clusterhost::simulation {
 namespace {
 
-using Verb = Run::Verb;
-
-constexpr int the_head = 2;                 ///< As a computer, beside the users' 0 and 1.
-constexpr std::size_t most_machines = 300;  ///< That a story may ever make.
-
 /// What a story has that chance alone would seldom bring about.
-enum class Theme { none, alternatives, race, second_try, restart };
+enum class Theme { none, alternatives, race, second_try, restart, autostop };
 
 Theme theme_of(std::uint64_t seed) {
   if (seed % 10 == 5) return Theme::alternatives;
   if (seed % 10 == 3) return Theme::race;
+  if (seed % 10 == 1) return Theme::autostop;
   if (seed % 20 == 16) return Theme::restart;
   return seed % 20 == 17 ? Theme::second_try : Theme::none;
 }
 
-class Story {
+class Story : World {
  public:
-  Story(fs::path dir, Theme theme) : dir_(std::move(dir)), theme_(theme) {
+  Story(fs::path dir, Theme theme)
+      : World(std::move(dir), theme == Theme::race ? 2 : between(1, 2)), theme_(theme) {
     cloud_->has_shortages =
         theme == Theme::alternatives && !can_.desired_state && !can_.reuses_machines;
     if (cloud_->has_shortages) markets_ = {"b", "c"};
@@ -66,18 +54,6 @@ class Story {
   }
 
  private:
-  struct Computer {
-    Run run;
-    bool succeeded = false;
-    Clock::time_point wakes_at;
-    Tasks command;
-
-    bool is_suspended() const { return Clock::now() < wakes_at; }
-    void await_waking() const {
-      while (is_suspended()) sleep_for(std::chrono::ceil<Duration>(wakes_at - Clock::now()));
-    }
-  };
-
   void disturb() {
     const int user = between(0, users_ - 1);
     const int event = between(1, 100);
@@ -110,8 +86,6 @@ class Story {
     if (verb == Verb::up) return stop_percent(40) ? Verb::start : verb;
     return stop_percent(70) ? Verb::stop : verb;
   }
-
-  const ClusterFile& current_file() const { return file_of(edition_, markets_); }
 
   void edit() {
     if (cloud_->has_shortages && percent(50)) {
@@ -195,14 +169,6 @@ class Story {
     machine.cut_power();
   }
 
-  /// The autoscaler goes with its head, and nobody can read its journal.
-  void lose(const Machine& machine) {
-    if (&machine != autoscaler_host_ || !computers_[the_head].command.running()) return;
-    referee_.has_one_journal = false;
-    computers_[the_head].run.has_crashed = true;
-    computers_[the_head].command.cancel();
-  }
-
   void calm_down() {
     cloud_->is_hostile = false;
     for (Machine& machine : cloud_->machines) machine.slowest_step = 2s;
@@ -234,8 +200,35 @@ class Story {
       sleep_for(can_.queues ? 80s : 40s);
       referee_.check_converged(current_file().spec);
     }
-    if (cloud_->is_stopped_by_users) stop_and_start(user);
+    if (autoscales_ && theme_ == Theme::autostop && !can_.desired_state) {
+      fall_idle();
+    } else if (cloud_->is_stopped_by_users) {
+      stop_and_start(user);
+    }
     take_all_down(between(0, users_ - 1));
+  }
+
+  /// The autostop must get through faults and kills by itself, and not begin while there is work.
+  void fall_idle() {
+    idle_file_ = current_file();
+    idle_file_.spec.autoscaler.idle_down_minutes = 1;
+    Machine& head = *autoscaler_host_;
+    waiting_ = {{{"resources", {{"TPU", 1}}}, {"count", 1}}};
+    all_idle_ = true;
+    start_autoscaler(idle_file_, head);
+    sleep_for(2min);
+    waiting_ = Json::array();
+    referee_.is_unused = true;
+    sleep_for(59s);
+    cloud_->is_hostile = true;
+    for (int kills = between(0, 8); kills > 0; --kills) {
+      sleep_for(up_to(15s));
+      if (computers_[the_head].command.running()) start_autoscaler(idle_file_, head);
+    }
+    cloud_->is_hostile = false;
+    for (int minutes = 0; minutes < 20 && head.is_live(); ++minutes) sleep_for(1min);
+    referee_.expect(cloud_->live().empty(), "the autostop left a machine running");
+    sleep_for(cloud_->most_lag);
   }
 
   void stop_and_start(int user) {
@@ -282,10 +275,6 @@ class Story {
     referee_.check_converged(current_file().spec);
   }
 
-  std::string owner_of(int computer) const {
-    return computer == 1 && has_two_names_ ? "bob" : "ann";
-  }
-
   /// Only a running node of a colleague's can show that we have their key.
   bool needs_take_over(int user) {
     return has_two_names_ && std::ranges::none_of(cloud_->live(), [&](Machine* machine) {
@@ -313,289 +302,8 @@ class Story {
     referee_.expect(carry_out(user, run), command + " failed twice with no fault left");
   }
 
-  bool carry_out(int user, const Run& run) {
-    begin(user, run);
-    computers_[user].command.join();
-    return computers_[user].succeeded;
-  }
-
-  /// From this moment the process has no effect on the world, as after SIGKILL.
-  void crash(int index) {
-    Computer& computer = computers_[index];
-    if (computer.command.running()) log::info("run {} is killed", computer.run.number);
-    computer.run.has_crashed = true;
-    computer.command.cancel();
-    computer.command.join();
-  }
-
-  void spawn(int index, const Run& asked, const ClusterFile& file, std::function<void()> body) {
-    Computer& computer = computers_[index];
-    Run& run = computer.run = asked;
-    run.number = ++runs_;
-    run.computer = index;
-    run.spec = &file.spec;
-    run.owner = owner_of(index);
-    if (run.verb == Verb::scale) {
-      const NodeType& type = file.spec.node_types.at("cpu");
-      run.counts["cpu"] = between(type.min_workers, type.max_workers);
-      run.takes_over = false;
-    }
-    computer.succeeded = false;
-    computer.wakes_at = {};
-    referee_.note_counts(run);
-    log::info(
-        "run {} on computer {}: {}{}{}{}", runs_, index,
-        std::array{"up", "scale", "down", "autoscale", "stop", "start"}[static_cast<int>(run.verb)],
-        run.consents ? " -y" : "", run.takes_over ? " --take-over" : "",
-        run.purges ? " --purge" : "");
-    computer.command.spawn([this, &computer, body = std::move(body)] {
-      // A client hands the journal back only at its end, and an autoscaler may carry on without.
-      const OnExit at_end([&] {
-        const bool owes_journal =
-            computer.run.has_taken_journal || computer.run.verb == Verb::scale;
-        if (computer.succeeded || !owes_journal || !computers_[the_head].command.running()) return;
-        referee_.has_one_journal = false;
-        referee_.has_stale_plans = true;
-      });
-      try {
-        body();
-        computer.succeeded = true;
-        log::info("run {} has succeeded", computer.run.number);
-      } catch (const Error& error) {
-        computer.run.is_incomplete = contains(error.what(), " cleanly");
-        log::info("run {} has failed: {}", computer.run.number, error.describe());
-      }
-    });
-  }
-
-  void begin(int user, const Run& asked) {
-    if (computers_[user].command.running()) return;
-    const ClusterFile& file = current_file();
-    spawn(user, asked, file, [this, user, &file] {
-      const Deadline deadline(3h, "it never ends");
-      const auto cluster = open(user, file);
-      Run& run = computers_[user].run;
-      run.verb == Verb::up      ? up(*cluster, file, run)
-      : run.verb == Verb::start ? start(*cluster, run)
-      : run.verb == Verb::scale ? scale(*cluster, run)
-                                : down(*cluster, run);
-    });
-  }
-
-  static void confirm(const Run& run) {
-    if (!run.consents) throw Error("there is no terminal to ask on");
-  }
-
-  // As ops::up, but the autoscaler is a task of ours and no program on the head.
-  void up(Cluster& cluster, const ClusterFile& file, const Run& run) {
-    Reconciler::Options options{.authority = {run.owner, run.takes_over}};
-    options.authority.confirm = [&](const auto&) { confirm(run); };
-    std::string claim;
-    const auto deploy = [&] { start_autoscaler(file, *cloud_->find(cluster.head().value().id)); };
-    options.before_waiting = [&](Reconciler&) {
-      if (claim.empty() && autoscales_) deploy();
-      claim = scale::leave_wait_token(cluster);
-    };
-    options.on_locked = [&] {
-      scale::require_wait_token(cluster, claim);
-      if (!claim.empty()) return true;
-      scale::suspend_autoscaler(cluster);
-      if (const auto head = cluster.head()) stop_autoscaler(run, *cloud_->find(head->id));
-      return true;
-    };
-    Reconciler reconciler(
-        cluster,
-        {.spec = cluster.spec(), .can = cluster.can(), .leaves_queued_surplus = autoscales_},
-        options);
-    const Plan plan = reconciler.propose();
-    reconciler.preview(plan);
-    if (!plan.actions.empty()) confirm(run);
-    reconciler.approve(plan);
-    const Outcome outcome = reconciler.converge();
-    try {
-      outcome.require();
-    } catch (const Error& error) {
-      const bool has_withdrawn = error.hint() == "this run has removed the nodes that it launched";
-      if (outcome.kind == Outcome::Kind::refused || has_withdrawn) referee_.check_refusal(run);
-      throw;
-    }
-    if (!autoscales_ || !run.consents || !claim.empty()) return;
-    reconciler.hold();
-    if (plan.actions.empty()) {
-      reconciler.approve(reconciler.propose());
-      reconciler.converge().require();
-    }
-    deploy();
-  }
-
-  static void scale(Cluster& cluster, const Run& run) {
-    ops::set_counts(cluster,
-                    {.goal = {cluster.spec(), cluster.can()},
-                     .owner = run.owner,
-                     .confirm_plan = [&](const auto&...) { confirm(run); }},
-                    run.counts);
-  }
-
-  static void start(Cluster& cluster, const Run& run) {
-    ops::start(cluster, {.goal = {cluster.spec(), cluster.can()},
-                         .owner = run.owner,
-                         .takes_over = run.takes_over,
-                         .wants_autoscaler = false,
-                         .confirm_plan = [&](const auto&...) { confirm(run); },
-                         .confirm = [&](const auto&) { confirm(run); }});
-  }
-
-  void down(Cluster& cluster, Run& run) {
-    const bool stops = run.verb == Verb::stop;
-    const auto show = [&](const std::vector<Action>& actions) {
-      for (const Action& action : actions) {
-        if (!action.keeps_disk) run.named_as_lost.insert(action.node);
-      }
-    };
-    ops::down(cluster, {.goal = {.purge = run.purges && !stops, .stop = stops, .resumable = stops},
-                        .owner = run.owner,
-                        .takes_over = run.takes_over,
-                        .is_approved = run.consents,
-                        .show = show,
-                        .confirm = [&](const auto&) { confirm(run); }});
-    if (referee_.has_one_journal && !can_.desired_state) referee_.check_nothing_runs();
-  }
-
-  void stop_autoscaler(const Run& run, const Machine& head) {
-    if (&head != autoscaler_host_ || !computers_[the_head].command.running()) return;
-    referee_.expect(run.consents, "the autoscaler was stopped without consent");
-    crash(the_head);
-  }
-
-  void start_autoscaler(const ClusterFile& file, Machine& head) {
-    const int boots = head.boots;
-    while (computers_[the_head].command.running()) crash(the_head);
-    if (head.state() != State::running || head.boots != boots) return;
-    autoscaler_file_ = &file;
-    autoscaler_host_ = &head;
-    head.has_autoscaler = true;
-    spawn(the_head, {Verb::autoscale}, file, [this, &file, &head] {
-      ClusterFile copy = file;
-      copy.spec.on_head = {head.node.id};
-      const auto open_on_head = [&] { return open(the_head, copy); };
-      // As its supervisor does.
-      for (;; sleep_for(1s)) {
-        try {
-          return scale::run_autoscaler(open_on_head, {});
-        } catch (const Error& error) {
-          log::info("the autoscaler starts again: {}", error.what());
-        }
-      }
-    });
-  }
-
-  std::string demand() {
-    Json idle = Json::object();
-    for (const Machine* machine : cloud_->live()) {
-      if (!all_idle_ || is_head(machine->node)) continue;
-      idle[machine->node.id] = 90;
-      computers_[the_head].run.told_idle.insert(machine->node.id);
-    }
-    return Json{{"demand", waiting_}, {"idle_seconds", idle}}.dump();
-  }
-
-  Json call_provider(Computer& computer, const std::string& method, const Json& request) {
-    const bool churns = cloud_->machines.size() > most_machines;
-    referee_.expect(!churns, "machines are launched without end");
-    Run& run = computer.run;
-    // No client can guard against falling asleep between its last check and the call.
-    if (method != "terminate" && method != "stop" && method != "commit") computer.await_waking();
-    if (run.has_crashed || churns) throw Cancelled{};
-    std::vector<Machine*> listed;
-    const Cloud::Caller caller{
-        run.number,
-        run.computer,
-        *run.spec,
-        [&](Machine& machine) {
-          if (Cloud::is_foreign(machine.node) || machine.state() == State::terminating) return;
-          listed.push_back(&machine);
-        },
-        [&](const auto& launch) { referee_.check_launch(run, launch); },
-        [&](Machine& machine, bool keeps_disk) {
-          referee_.check_removal(run, machine, keeps_disk);
-          lose(machine);
-        }};
-    if (method != "list" && method != "set_tags") {
-      log::debug("run {}: {} {}", run.number, method, abbreviate(request.dump(), 400));
-    }
-    if (method == "launch") run.tokens.insert(request.at("token").get<std::string>());
-    try {
-      // A count can only fall between two calls.
-      const OnExit at_end([&] {
-        for (Computer& each : computers_) referee_.note_counts(each.run);
-      });
-      Json reply = cloud_->call(caller, method, request);
-      if (!listed.empty() && !run.machines_at_plan) referee_.note_first_sight(run, listed);
-      computer.await_waking();
-      return reply;
-    } catch (const ProviderError&) {
-      computer.await_waking();
-      throw;
-    }
-  }
-
-  TransportPtr connect(Computer& computer, const NodeId& id) {
-    Run& run = computer.run;
-    computer.await_waking();
-    if (run.has_crashed) throw Cancelled{};
-    Machine& machine = *cloud_->find(id);
-    machine.journal = dir_ / ".clusterhost/nodes" / slug("sim") / slug(id) / "launches";
-    if (machine.state() != State::running) {
-      sleep_for(1s);
-      throw ConnectionError(ConnectionError::Cause::no_route, id + " does not answer");
-    }
-    if (referee_.refuses_key(machine, run)) {
-      throw ConnectionError(ConnectionError::Cause::login, id + " refuses the key");
-    }
-    return std::make_shared<FunctionTransport>([&](const auto& script, const Streams& streams) {
-      if (run.has_crashed) throw Cancelled{};
-      const bool is_local = run.computer == the_head && &machine == autoscaler_host_;
-      if (machine.state() != State::running || (cloud_->is_hostile && !is_local && percent(1))) {
-        run.cuts += is_head(machine.node);
-        throw ConnectionError(ConnectionError::Cause::dropped, "the connection is lost");
-      }
-      return machine.run(
-          script, streams,
-          {run.number, [this] { return demand(); }, [&] { return computer.is_suspended(); },
-           [&] { stop_autoscaler(run, machine); }, run.has_taken_journal});
-    });
-  }
-
-  std::unique_ptr<Cluster> open(int index, const ClusterFile& file) {
-    Computer& computer = computers_[index];
-    setenv("XDG_STATE_HOME", (dir_ / std::to_string(index)).c_str(), 1);
-    return std::make_unique<Cluster>(
-        file, Manifest{},
-        Cluster::Options{
-            .provider =
-                [this, &computer](const auto& method, const Json& request) {
-                  return call_provider(computer, method, request);
-                },
-            .transport = [this,
-                          &computer](const Node& node) { return connect(computer, node.id); }});
-  }
-
-  fs::path dir_;
   const Theme theme_;
-  const int users_ = theme_ == Theme::race ? 2 : between(1, 2);
-  const bool autoscales_ = percent(40);
-  std::unique_ptr<Cloud> cloud_ = Cloud::choose();
-  const sdk::Capabilities& can_ = cloud_->can;
-  Referee referee_{*cloud_};
-  bool has_two_names_ = false;
-  Edition edition_{};
-  Markets markets_;
-  Json waiting_ = Json::array();
-  bool all_idle_ = false;
-  int runs_ = 0;
-  const ClusterFile* autoscaler_file_ = nullptr;
-  Machine* autoscaler_host_ = nullptr;
-  std::array<Computer, 3> computers_;
+  ClusterFile idle_file_;
 };
 
 }  // namespace

@@ -385,3 +385,27 @@ class NeedsBootstrap(Bootstrapping):
     def __init__(self, provider_config, cluster_name):
         super().__init__(provider_config, cluster_name)
         self.network = provider_config["network"]
+
+
+class Outage(Bootstrapping):
+    """Takes no change from its first deletion on, until the test lets go."""
+
+    def set_node_tags(self, node_id, tags):
+        if (self.cloud / "hold-outage").exists():
+            raise ConnectionError("503")
+        super().set_node_tags(node_id, tags)
+
+    def terminate_node(self, node_id):
+        if not (self.cloud / "pid-outage").exists():
+            (self.cloud / "hold-outage").touch()
+        if (self.cloud / "hold-outage").exists():
+            (self.cloud / "pid-outage").write_text(str(os.getpid()))
+            self.note("outage")
+            raise ConnectionError("503")
+        super().terminate_node(node_id)
+
+
+class Protected(Bootstrapping):
+    def terminate_node(self, node_id):
+        self.note("refused")
+        raise PermissionError("termination protection")
