@@ -172,6 +172,8 @@ void Inventory::add_missing(std::map<NodeId, Node>& nodes) {
       if (added) {
         unlisted_.insert(expected.id);
         listed->second.state = State::pending;
+        // It may have left the queue and got a disk since its launch said otherwise.
+        if (entry.seen.contains(expected.id)) listed->second.queued = false;
         listed->second.reason = "not listed yet";
         return false;
       }
