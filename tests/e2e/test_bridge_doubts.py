@@ -337,6 +337,17 @@ def test_a_node_whose_deletion_was_accepted_is_not_counted_on_but_its_heir_is(to
     assert states(toy) == ["running"]
 
 
+@pytest.mark.parametrize("error, state", [("TimeoutError", "failed"), ("RuntimeError", "failed"),
+                                          ("PermissionError", "running")])
+def test_a_deletion_that_raised_may_still_happen_unless_it_was_forbidden(toy, error, state):
+    toy.use("Raising", error=error)
+    toy.up()
+    toy.down(status=1)
+    assert states(toy) == [state]
+    toy.lose_local_state()
+    toy.up(status=int(state == "failed"))
+
+
 def test_a_node_that_is_not_deleted_is_said_to_be_listed(toy):
     toy.use("Deaf", hosts=0)
     toy.add_machine("n1", {"ray-node-name": "ray-test-worker"})

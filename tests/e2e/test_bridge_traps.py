@@ -237,7 +237,7 @@ def test_a_deletion_that_fails_in_a_thread_fails_down(toy):
     toy.use("Stubborn")
     toy.up()
     assert "protected" in toy.down(status=1).stderr
-    assert [node["state"] for node in toy.nodes()] == ["running"]
+    assert [node["state"] for node in toy.nodes()] == ["failed"]
 
 
 def test_batches_have_their_limit_and_stopped_nodes_are_owned_up_to(toy):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import Dict, List
+from typing import Dict, List, Set
 
 import clusterhost_sdk as sdk
 
@@ -21,6 +21,7 @@ class Removal:
         self.errors: sdk.Failures = {}
         self.is_accepted = threading.Event()  # The provider's calls have returned.
         self.is_reported = False
+        self._taken: Set[sdk.NodeId] = set()  # The provider was asked, and did not clearly refuse.
         self._native = {node.id: inventory.native(node.id) for node in nodes}
         inventory.sightings.forget([*self.nodes])
         inventory.lost_heads.forget(nodes)
@@ -40,10 +41,12 @@ class Removal:
             if error := background.wait():
                 failed = self._driver.failure(f"a thread of {self._driver.name}'s", error)
                 self.errors = {**dict.fromkeys(self.nodes, failed.failure), **self.errors}
-            for id in self.errors:
+            # After any other error, such as a time-out, the service may carry it out all the same.
+            refused = [id for id in self.errors if id not in self._taken]
+            for id in refused:
                 del deletion.tags[id]
-            if self.errors:
-                self._tag(dict.fromkeys(self._still_ours([*self.errors]), "no"))
+            if refused:
+                self._tag(dict.fromkeys(self._still_ours(refused), "no"))
 
     def _tag(self, dooms: Dict[sdk.NodeId, str]) -> None:
         self._inventory.offer_tags({id: {DOOMED: doom} for id, doom in dooms.items()})
@@ -77,6 +80,10 @@ class Removal:
             self._driver.call(method, *args)
         except sdk.Error as error:
             self.errors = {**dict.fromkeys(ids, error.failure), **self.errors}
+            if isinstance(getattr(error, "cause", None), (PermissionError, NotImplementedError)):
+                return
+        if method != "post_process":
+            self._taken.update(ids)
 
     def is_over(self) -> bool:
         return self.job.wait(0)

@@ -3,6 +3,7 @@
 Their cloud is a directory, with a file for each node. beds/bridge.py is the test's side of it.
 """
 import atexit
+import builtins
 import json
 import os
 import signal
@@ -189,6 +190,11 @@ class SlowToDelete(Plain):
     def terminate_node(self, node_id):
         self.pause("delete")
         super().terminate_node(node_id)
+
+
+class Raising(Plain):
+    def terminate_node(self, node_id):
+        raise getattr(builtins, self.config["error"])("no")
 
 
 class Deaf(Plain):
