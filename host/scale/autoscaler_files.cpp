@@ -93,7 +93,7 @@ std::unique_ptr<HeadLock> AutoscalerFiles::take_autoscaler_lock(std::function<vo
 }
 
 TransportPtr reach_for_user(Cluster& cluster, const Node& node) {
-  const ScriptCall guard{scripts::refuse_if_leaving, {AutoscalerFiles(cluster, node).dir()}};
+  const ScriptCall guard{scripts::admit_user, {AutoscalerFiles(cluster, node).dir()}};
   return with_prelude(cluster.reach(node).host, is_head(node) ? guard.text() : "");
 }
 

@@ -58,7 +58,8 @@ class AutoscalerFiles {
   Node head_;
 };
 
-/// The way to a node's host for a user's command, which a head that is leaving refuses.
+/// The way to a node's host for a user's command. A head notes that as use, or refuses it if it is
+/// leaving.
 TransportPtr reach_for_user(Cluster& cluster, const Node& node);
 
 }  // namespace clusterhost::scale

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "fleet/schedule.hpp"
 #include "node/shell.hpp"
 #include "plan/plan.hpp"
+#include "scale/own_removal.hpp"
 #include "scale/scripts.hpp"
+#include "support/log.hpp"
+#include "support/on_exit.hpp"
 
 namespace clusterhost::scale {
 
@@ -20,13 +24,6 @@ std::string find_work(const Situation& situation, const Load& load) {
   return {};
 }
 
-std::string find_user(Cluster& cluster, const Node& head) {
-  const ScriptCall call{scripts::find_user,
-                        {cluster.can().shares_computer || cluster.can().shares_hosts ? "yes" : ""}};
-  return join(parse_answers(cluster.reach(head).host->check("see who is logged in", call))["user"],
-              "");
-}
-
 std::string why_never_stopped(const Cluster& cluster) {
   const auto head = cluster.head();
   if (!head || !cluster.spec().autoscaler.stops_when_idle) return {};
@@ -34,9 +31,18 @@ std::string why_never_stopped(const Cluster& cluster) {
   return why.empty() ? why : "the head has to keep running, since " + why;
 }
 
-void IdleClock::note(std::string work, const Load& load) {
+Autostop::Autostop(Cluster& cluster, Node head, std::optional<std::string> life,
+                   Autoscaler autoscaler)
+    : cluster_(cluster),
+      head_(std::move(head)),
+      life_(std::move(life)),
+      autoscaler_(std::move(autoscaler)) {
+  down_.stop = down_.resumable = cluster.spec().autoscaler.stops_when_idle;
+}
+
+void Autostop::note(std::string work, const Load& load) {
   work_ = std::move(work);
-  if (!work_.empty()) restart();
+  if (!work_.empty()) used_at_ = Clock::now();
   // Ray also knows of work that came and went between two looks.
   for (const auto& node : load.ray_nodes) {
     if (!node.alive) continue;
@@ -45,18 +51,89 @@ void IdleClock::note(std::string work, const Load& load) {
   }
 }
 
-IdleClock::Reading IdleClock::read(const Cluster& cluster,
-                                   const std::function<std::string()>& user) {
-  if (const std::string why = why_never_stopped(cluster); !why.empty()) {
-    return {.outlook = "never: " + why};
+/// Puts the outlook in the report.
+bool Autostop::is_due() {
+  std::string& outlook = autoscaler_.report.autostop;
+  if (const std::string why = why_never_stopped(cluster_); !why.empty()) {
+    outlook = "never: " + why;
+    return false;
   }
-  if (const std::string use = work_.empty() ? user() : work_; !use.empty()) {
-    restart();
-    return {.outlook = "not while " + use};
+  if (const std::string use = work_.empty() ? find_user() : work_; !use.empty()) {
+    used_at_ = Clock::now();
+    outlook = "not while " + use;
+    return false;
   }
-  const double left = cluster.spec().autoscaler.idle_down_minutes.value() * 60 -
+  const double left = cluster_.spec().autoscaler.idle_down_minutes.value() * 60 -
                       std::chrono::duration<double>(Clock::now() - used_at_).count();
-  return {left <= 0, fmt::format("in {:.0f} s", std::max(left, 0.0))};
+  outlook = fmt::format("in {:.0f} s", std::max(left, 0.0));
+  return left <= 0;
+}
+
+/// False if a client has given new orders. A report that cannot be written holds nothing up.
+bool Autostop::announce() {
+  bool is_wanted = true;
+  autoscaler_.report.autostop = autostop_under_way;
+  autoscaler_.attempt(
+      [&] { is_wanted = autoscaler_.has_same_orders(autoscaler_.report.to_json()); });
+  return is_wanted;
+}
+
+bool Autostop::run_if_due() {
+  const auto minutes = cluster_.spec().autoscaler.idle_down_minutes;
+  if (!minutes || !is_due()) return false;
+  // If it is not carried out, as when a client has the cluster, the wait begins anew.
+  const OnExit wait_anew([this] {
+    used_at_ = Clock::now();
+    autoscaler_.report.autostop.clear();
+  });
+  if (!announce()) return false;
+  log::info("{}: it has had no work and no user for {:g} minutes",
+            down_.stop ? "stopping the cluster" : "taking the cluster down", *minutes);
+  autoscaler_.let_go();
+  {
+    const Semaphore::Slot turn(autoscaler_.asking);
+    remove_own_workers(cluster_, down_, life_);
+  }
+  if (is_head_unused() && remove_head()) return true;
+  autoscaler_.files.mark_leaving(false);
+  return false;
+}
+
+/// The workers may have taken minutes to go. From here on the head refuses new commands.
+bool Autostop::is_head_unused() {
+  std::string use = "it cannot be looked at";
+  autoscaler_.attempt([&] {
+    autoscaler_.files.mark_leaving(true);
+    const std::string work = autoscaler_.has_same_orders({}) ? autoscaler_.work_of_head()
+                                                             : "a client has given new orders";
+    use = work.empty() ? find_user() : work;
+  });
+  if (!use.empty()) log::info("keeping the head after all, since {}", use);
+  return use.empty();
+}
+
+bool Autostop::remove_head() {
+  autoscaler_.stop_polling();
+  for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
+    bool is_gone = false;
+    bool is_wanted = announce();
+    autoscaler_.attempt([&] {
+      is_wanted = is_wanted && autoscaler_.has_same_orders({});
+      if (!is_wanted || !find_user().empty()) return;
+      remove_own_head(cluster_, down_, life_, AutoscalerFiles::name);
+      is_gone = true;
+    });
+    if (is_gone || !is_wanted) return is_gone;
+  }
+}
+
+/// Who is using the head, in a few words, or nothing.
+std::string Autostop::find_user() {
+  const Semaphore::Slot turn(autoscaler_.asking);  // Or else our own demand_command would be found.
+  const bool is_shared = cluster_.can().shares_computer || cluster_.can().shares_hosts;
+  const ScriptCall call{scripts::find_user, {is_shared ? "yes" : "", autoscaler_.files.dir()}};
+  const std::string said = cluster_.reach(head_).host->check("see who is logged in", call);
+  return join(parse_answers(said)["user"], "");
 }
 
 }  // namespace clusterhost::scale

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "fleet/cluster.hpp"
+#include "plan/goal.hpp"
+#include "scale/autoscaler_files.hpp"
 #include "scale/decision.hpp"
+#include "scale/report.hpp"
 
 namespace clusterhost::scale {
 
@@ -12,27 +15,47 @@ inline constexpr const char* autostop_under_way = "under way";
 /// What work the cluster has, in a few words, or nothing.
 std::string find_work(const Situation& situation, const Load& load);
 
-/// Who is using the head, in a few words, or nothing.
-std::string find_user(Cluster& cluster, const Node& head);
-
 /// Why a cluster that is to stop when idle cannot, by the last listing. Otherwise nothing.
 std::string why_never_stopped(const Cluster& cluster);
 
-/// Tells how long the cluster has had no work and no user.
-class IdleClock {
+/// Takes the cluster down, or stops it, once it has had no work and no user for long enough.
+class Autostop {
  public:
-  struct Reading {
-    bool is_due = false;
-    std::string outlook;  ///< When the cluster stops, in the words of `status`.
+  /// What it needs of the loop that it runs in.
+  struct Autoscaler {
+    AutoscalerFiles& files;
+    Report& report;
+    Semaphore& asking;  ///< Held while demand is read.
+    /// Reports a failure, and goes on.
+    std::function<bool(const std::function<void()>&)> attempt;
+    /// Leaves the report, unless it is null. False once a client has given new orders.
+    std::function<bool(const Json&)> has_same_orders;
+    std::function<std::string()> work_of_head;  ///< By a new reading.
+    std::function<void()> let_go;               ///< Of the cluster's lock.
+    std::function<void()> stop_polling;
   };
+
+  Autostop(Cluster& cluster, Node head, std::optional<std::string> life, Autoscaler autoscaler);
 
   /// `work` is what the cluster is doing, in a few words, or nothing.
   void note(std::string work, const Load& load);
-  /// `user` is asked only while there is no work. The file must have a limit on idleness.
-  Reading read(const Cluster& cluster, const std::function<std::string()>& user);
-  void restart() { used_at_ = Clock::now(); }
+  /// True if the cluster is down.
+  bool run_if_due();
+  /// Tries until a client takes the cluster back, and is false then. A head whose work has been
+  /// shut down could never be found idle again.
+  bool remove_head();
 
  private:
+  bool is_due();
+  bool announce();
+  bool is_head_unused();
+  std::string find_user();
+
+  Cluster& cluster_;
+  Node head_;
+  std::optional<std::string> life_;
+  Autoscaler autoscaler_;
+  Goal::Down down_;
   std::string work_;
   Clock::time_point used_at_ = Clock::now();
 };

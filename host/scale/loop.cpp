@@ -9,11 +9,9 @@
 #include "scale/autoscaler_files.hpp"
 #include "scale/autostop.hpp"
 #include "scale/node_events.hpp"
-#include "scale/own_removal.hpp"
 #include "scale/report.hpp"
 #include "scale/worker_pool.hpp"
 #include "support/log.hpp"
-#include "support/on_exit.hpp"
 
 namespace clusterhost::scale {
 namespace {
@@ -82,7 +80,7 @@ class Loop {
     if (!take_seat()) return false;
     if (was_leaving_) {
       log::info("going on with the autostop");
-      if (remove_head()) return false;
+      if (autostop_->remove_head()) return false;
     } else {
       begin();
       options_.once ? run_once() : run_until_idle();
@@ -105,7 +103,7 @@ class Loop {
         spec_.on_head && !options_.once ? cluster_.find(spec_.on_head->node) : nullptr;
     was_leaving_ = own && is_head(*own) && spec_.autoscaler.idle_down_minutes &&
                    AutoscalerFiles(cluster_, *own).was_leaving();
-    const Node& head = head_ = was_leaving_ ? *own : running_head(cluster_);
+    const Node head = was_leaving_ ? *own : running_head(cluster_);
     if (!memory_.life) memory_.life = tag_of(head, tag::life);
     // A reboot may start us on a machine that has long ceased to be the head.
     const bool is_deposed = spec_.on_head && spec_.on_head->node != head.id;
@@ -114,6 +112,7 @@ class Loop {
       return false;
     }
     autoscaler_.emplace(cluster_, head);
+    autostop_.emplace(cluster_, head, memory_.life, as_seen_by_autostop());
     seat_ = autoscaler_->take_autoscaler_lock([this] { reconciler_.wake(); });
     orders_ = autoscaler_->exchange({});
     if (!memory_.first_orders) memory_.first_orders = orders_.token;
@@ -175,7 +174,7 @@ class Loop {
       if (outlives_head && !cluster_.can().desired_state) running_head(cluster_);
 
       bool is_down = false;
-      attempt([&] { is_down = stop_if_idle(); });
+      attempt([&] { is_down = autostop_->run_if_due(); });
       if (is_down) return;
       attempt([&] { check_orders(report_.to_json()); });
       reconciler_.pause(is_sound ? listing_interval : back_off(failures, 2s, 30s));
@@ -285,7 +284,7 @@ class Loop {
     tell(report_.held_back, decision.held_back, "the types that fit are full or resting");
     report_.take_in(view.situation, load_, decision);
     report_.resting = reconciler_.resting();
-    if (spec_.autoscaler.idle_down_minutes) idle_clock_.note(work_in(view.situation), load_);
+    if (spec_.autoscaler.idle_down_minutes) autostop_->note(work_in(view.situation), load_);
 
     intent_ = fmt::format("{} {} {} {} {}", decision.idle.size(), view.casualties.size(),
                           report_.pending.empty(), report_.infeasible.size(), report_.unreadable);
@@ -443,75 +442,22 @@ class Loop {
     return kind_ == SourceKind::none ? "" : find_work(situation, load_);
   }
 
-  bool stop_if_idle() {
-    const auto minutes = spec_.autoscaler.idle_down_minutes;
-    if (!minutes) return false;
-    const auto [is_due, outlook] = idle_clock_.read(cluster_, [this] { return user_of_head(); });
-    report_.autostop = outlook;
-    if (!is_due) return false;
-
-    report_.autostop = autostop_under_way;
-    attempt([&] { check_orders(report_.to_json()); });
-    if (is_outdated_) return false;
-    log::info("{}: it has had no work and no user for {:g} minutes",
-              autostop_goal().stop ? "stopping the cluster" : "taking the cluster down", *minutes);
-    reconciler_.release();
-    // If it is not carried out, as when a client has the cluster, the wait begins anew.
-    const OnExit wait_anew([this] {
-      idle_clock_.restart();
-      report_.autostop.clear();
-    });
-    {
-      const Semaphore::Slot turn(asking_);
-      remove_own_workers(cluster_, autostop_goal(), memory_.life);
-    }
-    if (is_head_unused() && remove_head()) return true;
-    autoscaler_->mark_leaving(false);
-    return false;
+  std::string work_of_head() {
+    read_load();
+    Situation situation = survey().situation;
+    std::erase_if(situation.units, [](const Unit& unit) { return !unit.head; });
+    return work_in(situation);
   }
 
-  Goal::Down autostop_goal() const {
-    const bool stops = spec_.autoscaler.stops_when_idle;
-    return {.stop = stops, .resumable = stops};
-  }
-
-  /// The workers may have taken minutes to go. From here on the head refuses new commands.
-  bool is_head_unused() {
-    std::string use = "it cannot be looked at";
-    attempt([&] {
-      autoscaler_->mark_leaving(true);
-      read_load();
-      Situation situation = survey().situation;
-      std::erase_if(situation.units, [](const Unit& unit) { return !unit.head; });
-      const std::string work = work_in(situation);
-      use = !check_orders({}) ? "a client has given new orders"
-            : work.empty()    ? user_of_head()
-                              : work;
-    });
-    if (!use.empty()) log::info("keeping the head after all, since {}", use);
-    return use.empty();
-  }
-
-  /// Tries until a client takes the cluster back, and is false then. A head whose work has been
-  /// shut down could never be found idle again.
-  bool remove_head() {
-    poller_.cancel();
-    for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
-      bool is_gone = false;
-      attempt([&] {
-        if (!check_orders({}) || !user_of_head().empty()) return;
-        remove_own_head(cluster_, autostop_goal(), memory_.life, AutoscalerFiles::name);
-        is_gone = true;
-      });
-      if (is_gone || is_outdated_) return is_gone;
-      report_.autostop = autostop_under_way;
-      attempt([&] { check_orders(report_.to_json()); });
-    }
-  }
-
-  std::string user_of_head() {
-    const Semaphore::Slot turn(asking_);  // Or else our own demand_command would be found.
-    return find_user(cluster_, head_);
+  Autostop::Autoscaler as_seen_by_autostop() {
+    return {.files = *autoscaler_,
+            .report = report_,
+            .asking = asking_,
+            .attempt = std::bind_front(&Loop::attempt, this),
+            .has_same_orders = std::bind_front(&Loop::check_orders, this),
+            .work_of_head = [this] { return work_of_head(); },
+            .let_go = [this] { reconciler_.release(); },
+            .stop_polling = [this] { poller_.cancel(); }};
   }
 
   Cluster& cluster_;
@@ -525,12 +471,11 @@ class Loop {
   Load load_;
   RayNodeTypes told_ray_;
   NodeEvents events_{cluster_};
-  Node head_;
   bool was_leaving_ = false;  ///< An earlier autoscaler had begun to remove the head.
   std::optional<AutoscalerFiles> autoscaler_;
   Orders orders_;
   std::string intent_;
-  IdleClock idle_clock_;
+  std::optional<Autostop> autostop_;
   bool is_outdated_ = false;  ///< The file or the orders may have changed.
   Goal goal_;
   Reconciler reconciler_;

@@ -25,11 +25,11 @@ configure_file(
 )
 layer_sources += custom_target(
   input: [
+    'scripts/admit_user.sh',
     'scripts/find_user.sh',
     'scripts/mark_leaving.sh',
     'scripts/ray_python.sh',
     'scripts/read_autoscaler.sh',
-    'scripts/refuse_if_leaving.sh',
     'scripts/replace_kit.sh',
     'scripts/write_autoscaler.sh',
   ],

@@ -181,7 +181,8 @@ def test_autostop_goes_past_a_failed_stop_command(sandbox, queue):
     wait_until(lambda: machines(sandbox) == [], "the cluster to go")
 
 
-@pytest.mark.parametrize("use", ["a command is running", "work is waiting"])
+@pytest.mark.parametrize("use", ["a command is running", "a command has just run",
+                                 "work is waiting"])
 def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue, use):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
@@ -192,6 +193,8 @@ def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue,
     sandbox.await_mark("stop")
     if use == "work is waiting":
         queue.set(1, CPU=2)
+    elif use == "a command has just run":
+        sandbox.exec("true")
     else:
         sandbox.start("exec", f"{sandbox.mark('user')}; sleep 300")
         sandbox.await_mark("user")

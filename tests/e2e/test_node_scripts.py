@@ -199,6 +199,8 @@ def cases():
         "write_autoscaler": Case(
             "write_autoscaler", [NODE, "", "orders", LONG], {f"{NODE}/orders": "old\n"},
             {f"{NODE}/orders": LONG + "\n"}),
+        "admit_user": Case("admit_user", [NODE], {f"{NODE}/orders": ""}, {f"{NODE}/used": ""},
+                           needs_room=False),
         "mark_leaving": Case(
             "mark_leaving", [NODE, "clear"], {f"{NODE}/leaving": "boot\n"},
             {f"{NODE}/leaving": None}, needs_room=False),
@@ -252,16 +254,16 @@ def cases():
 
 
 CASES = cases()
-TESTED_ELSEWHERE = {"copy_bucket", "load_variables", "run_masked"}
+TESTED_ELSEWHERE = {"copy_bucket", "find_user", "load_variables", "run_masked"}
 PARTS = {"claim_copy", "claims", "containers", "discard_draft", "end_ray_autoscaler",
          "keep_attempt", "lease", "link_head_file", "process_groups", "report_attempt",
          "say", "service_processes", "start_up_files", "supervisor", "turns"}
 WRITE_NOTHING = {"after_login", "attempt_status", "bash_completion", "check_health", "check_ray",
-                 "container_step", "find_user", "is_vital", "launcher", "login_filter",
+                 "container_step", "is_vital", "launcher", "login_filter",
                  "login_shell", "login_variables", "make_way", "on_terminal", "other_machine",
-                 "prove_head", "ray_python", "read_attempt", "read_log", "refuse_if_leaving",
-                 "serve_scripts", "skip_preamble", "stand_in", "start_container", "stop_marked",
-                 "terminal_session", "tmux_session", "witness"}
+                 "prove_head", "ray_python", "read_attempt", "read_log", "serve_scripts",
+                 "skip_preamble", "stand_in", "start_container", "stop_marked", "terminal_session",
+                 "tmux_session", "witness"}
 """In the home, that is."""
 WRITE_NOTHING |= {"find_outputs", "hold_results", "list_unfetched", "log_in_to_registry"}
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)

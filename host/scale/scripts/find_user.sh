@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2013,SC2086 # What is taken from /proc is plain words.
-# find_user SHARES_COMPUTER: finds our own `exec`, `submit` and `logs`, and whatever is on a
+# find_user SHARES_COMPUTER DIR: finds our own `exec`, `submit` and `logs`, and whatever is on a
 # pseudo-terminal. A shell counts only while somebody is connected to it, as tmux and containers keep
-# theirs.
+# theirs. A command that has ended counts once, by the note that admit_user.sh has left.
 source host/node/scripts/say.sh
-shared=$1
+shared=$1 note=~/$2/used
 found() {
   [[ $shared ]] && ! grep -qszxF "HOME=$HOME" "/proc/$1/environ" && return
   say user "$2 (process $1)"
@@ -21,4 +21,5 @@ for file in $(grep -lsE '\) [A-Z]( [0-9]+){3} 3[4-6][0-9]{3} ' /proc/[0-9]*/stat
   [[ $name == *sh && ($parent == tmux* || ${parent,,} == screen*) ]] && continue
   found "$1" "$name is on a terminal"
 done
+[[ -e $note ]] && rm "$note" && say user 'a command has just run'
 exit 0
