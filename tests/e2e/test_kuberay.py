@@ -218,7 +218,7 @@ def test_an_old_pod_that_turns_unready_has_not_failed_to_boot(space, ray_cluster
     next(line for line in loop.stderr if "scaling the cluster" in line)
     loop.send_signal(signal.SIGSTOP)
     space.kubectl("exec", *ray.pods("cpu"), "--", "touch", "/tmp/busy")
-    wait_until(lambda: "ContainersNotReady" in user.run("status", "cluster.yaml").stdout, "that")
+    wait_until(lambda: "ContainersNotReady" in str(user.nodes("cluster.yaml")), "it to show")
     time.sleep(3)  # The loop last saw it ready longer ago than a boot may take.
     loop.send_signal(signal.SIGCONT)
     assert "booting" in next(line for line in loop.stderr if "ContainersNotReady" in line)
