@@ -118,6 +118,9 @@ bool Autostop::remove_head() {
     bool is_gone = false;
     bool is_wanted = announce();
     autoscaler_.attempt([&] {
+      // A try that seemed to fail may have worked, and we need not run on the head.
+      is_gone = failures > 0 && has_head_gone();
+      if (is_gone) return;
       is_wanted = is_wanted && autoscaler_.has_same_orders({});
       if (!is_wanted || !find_user().empty()) return;
       remove_own_head(cluster_, down_, life_, AutoscalerFiles::name);
@@ -125,6 +128,13 @@ bool Autostop::remove_head() {
     });
     if (is_gone || !is_wanted) return is_gone;
   }
+}
+
+bool Autostop::has_head_gone() {
+  if (cluster_.spec().on_head && !cluster_.spec().autoscaler.on_login_node) return false;
+  cluster_.list();
+  const Node* listed = cluster_.find(head_.id);
+  return !listed || is_off(*listed) || instance_of(*listed) != instance_of(head_);
 }
 
 /// Who is using the head, in a few words, or nothing.

@@ -49,6 +49,7 @@ class Autostop {
   bool is_due();
   bool announce();
   bool is_head_unused();
+  bool has_head_gone();
   std::string find_user();
 
   Cluster& cluster_;

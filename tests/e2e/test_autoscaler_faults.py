@@ -189,6 +189,16 @@ def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, servic
     assert service.called("terminate") == []
 
 
+def test_an_autostop_in_the_foreground_ends_when_its_head_goes_late(cluster, service):
+    (head,) = service.nodes
+    service.terminate = lambda request: refusal("invalid")
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
+    start_loop(cluster)("cannot take the cluster down", 2)
+    del service.nodes[head]
+    (service.dir / head).rename(service.dir / "away")
+    assert cluster.loop.wait(60) == 0
+
+
 def test_idle_nodes_go_by_identity_and_once_each(cluster, service):
     cluster.types["cpu"]["min_workers"] = 1
     cluster.queue.set(4, CPU=2)

@@ -44,6 +44,8 @@ def test_each_message_in_troubleshooting_is_in_the_source():
         for statement in path.read_text().split(";\n") if '"' in statement]
     statements += [line for path in SOURCE.glob("plugins/ray/*/*.py")
                    for line in re.sub(r'"\s+f?"', "", path.read_text()).splitlines()]
+    statements += [line for path in SOURCE.glob("host/*/scripts/*.sh")
+                   for line in path.read_text().splitlines()]
     page = (SOURCE / "docs/troubleshooting.md").read_text()
     messages = re.findall(r"`(.*?)`", "".join(re.findall(r"^### .*", page, re.M)))
     assert len(messages) > 20
