@@ -337,13 +337,18 @@ def test_a_node_whose_deletion_was_accepted_is_not_counted_on_but_its_heir_is(to
     assert states(toy) == ["running"]
 
 
-@pytest.mark.parametrize("error, state", [("TimeoutError", "failed"), ("RuntimeError", "failed"),
-                                          ("PermissionError", "running")])
-def test_a_deletion_that_raised_may_still_happen_unless_it_was_forbidden(toy, error, state):
-    toy.use("Raising", error=error)
+@pytest.mark.parametrize("errors, state", [
+    ("TimeoutError", "failed"), ("RuntimeError", "failed"), ("PermissionError", "running"),
+    ("TimeoutError PermissionError", "failed"),
+])
+def test_a_deletion_that_raised_may_still_happen_unless_it_was_forbidden(toy, errors, state):
+    toy.use("Raising", errors=errors.split())
     toy.up()
     toy.down(status=1)
     assert states(toy) == [state]
+    toy.lose_local_state()
+    toy.provider["errors"] = ["PermissionError"]
+    toy.down(status=1)
     toy.lose_local_state()
     toy.up(status=int(state == "failed"))
 

@@ -27,9 +27,13 @@ def doom_of(tags: sdk.Tags) -> str:
     return tags.get(Tag.token, "yes")
 
 
+def is_doomed(node: sdk.Node) -> bool:
+    return node.tags.get(DOOMED) == doom_of(node.tags)
+
+
 def heeding_doom(node: sdk.Node) -> sdk.Node:
     """What replaces a doomed node must not carry on its life, which its `down` is still ending."""
-    if node.tags.get(DOOMED) != doom_of(node.tags):
+    if not is_doomed(node):
         return node
     tags = {key: value for key, value in node.tags.items() if key != LIFE}
     return replace(node, state=State.failed, reason="its deletion was asked for", tags=tags)

@@ -13,7 +13,8 @@ from .jobs import Background, Job
 
 class Removal:
     def __init__(
-        self, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node], listed_at: float
+        self, inventory: Inventory, deletions: Deletions, nodes: List[sdk.Node], listed_at: float,
+        doomed: Set[sdk.NodeId],
     ) -> None:
         self._driver, self._inventory, self._deletions = inventory.driver, inventory, deletions
         self._listed_at = listed_at
@@ -21,7 +22,7 @@ class Removal:
         self.errors: sdk.Failures = {}
         self.is_accepted = threading.Event()  # The provider's calls have returned.
         self.is_reported = False
-        self._taken: Set[sdk.NodeId] = set()  # The provider was asked, and did not clearly refuse.
+        self._taken = set(doomed)  # The provider was asked, now or before, and did not refuse.
         self._native = {node.id: inventory.native(node.id) for node in nodes}
         inventory.sightings.forget([*self.nodes])
         inventory.lost_heads.forget(nodes)

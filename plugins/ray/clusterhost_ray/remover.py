@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Set
 
 import clusterhost_sdk as sdk
 from clusterhost_sdk import Code, Level
@@ -51,6 +51,7 @@ class Remover:
         if not ids:
             return {}
         listing = self.survey.take()[0]
+        doomed = set(self.survey.doomed)  # No refusal of this request takes back an earlier one.
         hidden = self.inventory.newcomers.missing_from(listing.ids).keys() & ids
         put_off = dict.fromkeys(hidden, sdk.Failure(Code.not_found, "it is not listed just now"))
         if not listing.ids and (set(ids) - hidden).intersection(self.inventory.sightings.ids()):
@@ -69,7 +70,7 @@ class Remover:
         self.driver.require_writable()
         heads = [head for head in listing.heads() if head in nodes]
         is_last = bool(heads) and heads == listing.heads()
-        if is_last and (failure := self._why_head_stays(ids) or self._doom(heads, ids)):
+        if is_last and (failure := self._why_head_stays(ids) or self._doom(heads, ids, doomed)):
             return dict.fromkeys(ids, failure)
         if self.only_stops():
             self.say_once(
@@ -79,11 +80,13 @@ class Remover:
             )
         if not is_last:  # Once these are gone, nothing else shows that their launch has delivered.
             self.notices.update_heads()
-        removal = Removal(self.inventory, self.survey.deletions, nodes, listing.asked_at)
+        removal = Removal(self.inventory, self.survey.deletions, nodes, listing.asked_at, doomed)
         self.removals.update(dict.fromkeys(removal.nodes, removal))
         return put_off
 
-    def _doom(self, heads: List[sdk.Node], ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
+    def _doom(
+        self, heads: List[sdk.Node], ids: List[sdk.NodeId], doomed: Set[sdk.NodeId]
+    ) -> Optional[sdk.Failure]:
         """The other half of `Launcher._announce`. Returns why the head stays after all."""
         self.inventory.offer_tags({head.id: {DOOMED: doom_of(head.tags)} for head in heads})
         is_going = False
@@ -94,7 +97,8 @@ class Remover:
             return failure
         finally:
             if not is_going:
-                self.inventory.offer_tags({head.id: {DOOMED: "no"} for head in heads})
+                spared = [head.id for head in heads if head.id not in doomed]
+                self.inventory.offer_tags(dict.fromkeys(spared, {DOOMED: "no"}))
 
     def _why_head_stays(self, ids: List[sdk.NodeId]) -> Optional[sdk.Failure]:
         """It stays for as long as nothing else would remember that workers may come."""

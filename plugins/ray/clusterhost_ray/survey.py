@@ -6,7 +6,7 @@ from typing import Dict, List, Set, Tuple
 import clusterhost_sdk as sdk
 
 from .base import BaseAdapter
-from .deletions import LIFE, Deletion, Deletions
+from .deletions import LIFE, Deletion, Deletions, is_doomed
 from .doubts import Doubt, doubts_of
 from .driver import ProviderFailed
 from .inventory import Inventory, Listing
@@ -31,6 +31,7 @@ class Survey:
         # As of the last listing.
         self.overdue: List[Launch] = []
         self.earlier_deletions: List[Deletion] = []  # Other processes'.
+        self.doomed: Set[sdk.NodeId] = set()  # Anybody may have asked for their deletion.
         self.lives_with_head: Set[str] = set()
 
     def take(self, *beginning: str) -> Tuple[Listing, Dict[str, Launch]]:
@@ -62,6 +63,7 @@ class Survey:
         self.deletions.drop_finished(deletions, listing.nodes)
         self.earlier_deletions = [x for x in deletions if x.name not in self.deletions.own]
         doomed = {id for deletion in deletions for id in deletion.among(listing.nodes)}
+        self.doomed = doomed.union(id for id, x in listing.nodes.items() if is_doomed(x))
         leaving = doomed.union(self.removals)
         self.inventory.lost_heads.note(x for x in listing.heads() if x.id not in leaving)
         if listing.ids:

@@ -194,7 +194,8 @@ class SlowToDelete(Plain):
 
 class Raising(Plain):
     def terminate_node(self, node_id):
-        raise getattr(builtins, self.config["error"])("no")
+        errors = self.config["errors"]
+        raise getattr(builtins, errors.pop(0) if len(errors) > 1 else errors[0])("no")
 
 
 class Deaf(Plain):
