@@ -326,6 +326,10 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
   if (!cluster.head()) throw Error("the cluster has no head", "start it with `clusterhost up`");
   if (is_off(*cluster.head())) throw Error("the cluster is stopped", "run `clusterhost start`");
   scale::require_same_fleet(cluster);
+  if (cluster.spec().autoscaler.idle_down_minutes && is_live(*cluster.head()) &&
+      !scale::is_autoscaler_active(cluster)) {
+    log::warning("the autoscaler is not running, so there will be no autostop\n`up` starts it");
+  }
 
   Result result{agree(cluster, request, reconciler, plan)};
   carry_out(reconciler).require();

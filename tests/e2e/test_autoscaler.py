@@ -216,6 +216,14 @@ def test_a_head_that_is_shutting_down_takes_no_command(sandbox, queue):
     assert " user\n" not in sandbox.trace.read_text()
 
 
+def test_scale_warns_that_there_will_be_no_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    sandbox.up()
+    assert "no autostop" not in sandbox.run("scale", "-y", "cpu=1").stderr
+    sandbox.down("--workers-only")
+    assert "no autostop" in sandbox.run("scale", "-y", "cpu=1").stderr
+
+
 def test_autostop_waits_for_work_and_for_users(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1

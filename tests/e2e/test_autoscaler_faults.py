@@ -193,7 +193,7 @@ def test_an_autostop_in_the_foreground_ends_when_its_head_goes_late(cluster, ser
     (head,) = service.nodes
     service.terminate = lambda request: refusal("invalid")
     cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
-    start_loop(cluster)("cannot take the cluster down", 2)
+    start_loop(cluster)("refused by the test", 2)
     del service.nodes[head]
     (service.dir / head).rename(service.dir / "away")
     assert cluster.loop.wait(60) == 0
