@@ -191,6 +191,11 @@ Reconciler::Step Reconciler::round() {
   require_awaited_head();
   if (!history_.head_loss.empty()) withdraw(history_.head_loss);
   check_rivals(plan);
+  if (hold_.is_taking() && !backend_->batches() && is_head_going(hold_.instance())) {
+    hold_.cancel();
+    hold_.join();
+    unlock();
+  }
   if (const auto head = cluster_.head();
       hold_.state() == Hold::out_of_reach &&
       (!head || head->state != State::running || instance_of(*head) != hold_.instance())) {

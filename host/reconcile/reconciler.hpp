@@ -94,6 +94,8 @@ class Reconciler {
   // reconciler_head.cpp
   bool take_head(const Plan& plan);
   void launch_head(const std::string& type);
+  bool is_head_going(const std::string& instance) const;
+  void require_not_going(const Node& head);
   void lock_head(const NodeState* head, bool for_removal);
   bool regain(const Node& head);
   void leave_notes();

@@ -108,6 +108,7 @@ void Reconciler::lock_head(const NodeState* head, bool for_removal) {
   };
   hold_.take(node, deadline, is_bearable, [this, node, for_removal] {
     if (goal_.down) return;  // Not before a listing has shown that this is still our cluster.
+    if (!for_removal && !backend_->batches()) require_not_going(node);
     if (options_.on_locked && !options_.on_locked()) history_.has_yielded = true;
     if (history_.has_yielded || goal_.can.self_setup || backend_->batches()) return;
     const std::string& key = updater_.head().cluster_key = equip_head(cluster_, node);
@@ -115,6 +116,23 @@ void Reconciler::lock_head(const NodeState* head, bool for_removal) {
     cluster_.provider().authorize(key);
     launcher_.add_key(key);
   });
+}
+
+/// Whether the last listing has this head on its way out, or not at all.
+bool Reconciler::is_head_going(const std::string& instance) const {
+  return std::ranges::none_of(cluster_.nodes(), [&](const Node& node) {
+    const bool may_be_it = instance_of(node) == instance || is_unknown_host(node);
+    return may_be_it && node.state != State::failed && node.state != State::terminating &&
+           node.state != State::stopping;
+  });
+}
+
+/// The lock's last holder may have removed the head, whose machine can answer for a while yet.
+void Reconciler::require_not_going(const Node& head) {
+  if (Clock::now() - cluster_.listed_at() > 1s) cluster_.list();
+  if (!is_head_going(instance_of(head))) return;
+  throw Error(label_of(head) + " was shut down while this command waited for it",
+              "see `clusterhost status`; `up` makes the cluster again");
 }
 
 bool Reconciler::hold() {
