@@ -346,6 +346,24 @@ def test_an_autostop_sees_the_removal_of_its_head_through_an_outage(toy, is_kill
     wait_until(lambda: not os.listdir(toy.cloud / "nodes"), "the head to go")
 
 
+@pytest.mark.parametrize("command", [["up", "--no-autoscaler"], ["scale", "worker=0"]])
+def test_a_command_that_waited_for_an_autostop_counts_on_no_head_that_has_gone(toy, command):
+    toy.use("Pooled", hosts=2)
+    Queue(toy)
+    toy.config["available_node_types"] = {"head": {"max_workers": 0}, "worker": {"max_workers": 1}}
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.05
+    toy.hold("clusterhost-deleting")
+    toy.up()
+    toy.await_call("clusterhost-deleting")
+    waiter = toy.start(*command, "-y")
+    read_until(waiter, "waiting for the cluster")
+    time.sleep(1)  # A listing is trusted for so long.
+    toy.let_go("clusterhost-deleting")
+    assert "was shut down while this command waited" in waiter.communicate()[1]
+    assert waiter.returncode == 1 and toy.calls("create") == ["create"]
+
+
 def test_up_calls_off_an_autostop_that_keeps_failing(toy):
     _, queue = autoscaled(toy)
     toy.provider["module"] = "toy.Protected"
