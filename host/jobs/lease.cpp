@@ -122,7 +122,14 @@ void Lease::renew(Transport& host) {
   const auto report =
       renew_at(host, fmt::format("{}/{}/lease", cluster_.relative_node_dir(node), watchdog_name),
                terms.to_line());
-  if (report) report_ = *report;
+  if (report) {
+    const WatchdogReport last = std::exchange(report_, *report);
+    // A watchdog that was started anew may not know how the attempt ended.
+    if (last.attempt == job_.attempt && last.status >= 0 && report_.status < 0) {
+      report_.attempt = last.attempt;
+      report_.status = last.status;
+    }
+  }
   renewed_at_ = asked;
   if (report && !known_status()) note_contact(asked);
 }
