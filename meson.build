@@ -23,6 +23,10 @@ compiler = meson.get_compiler('cpp')
 if compiler.get_id() == 'gcc' and compiler.version().version_compare('<13')
   add_project_arguments('-Wno-restrict', '-Wno-maybe-uninitialized', language: 'cpp')
 endif
+# Clang finds a deprecated call in GCC 12's own std::stable_sort.
+if compiler.get_id() == 'clang'
+  add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
 
 add_project_arguments('-DCLUSTERHOST_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 

@@ -48,14 +48,15 @@ foreach layer : [
   'task',
   'jobs',
   'ops',
-  'cli',
 ]
   subdir(layer)
   host_libs += static_library(layer, layer_sources, dependencies: host_deps)
 endforeach
 host_dep = declare_dependency(link_with: host_libs, include_directories: '.', dependencies: host_deps)
 
-clusterhost = executable('clusterhost', 'main.cpp', dependencies: host_dep, install: true)
+# The top layer is in the program alone, so the unit tests need not build it.
+subdir('cli')
+clusterhost = executable('clusterhost', 'main.cpp', layer_sources, dependencies: host_dep, install: true)
 
 if meson.can_run_host_binaries()
   foreach file, parts : {

@@ -11,6 +11,9 @@ build_packages=(
   zlib1g-dev
 )
 
+# Huge pages save a compiler up to a quarter of its time.
+with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }
+
 say() { printf '\n== %s\n' "$*"; }
 
 # install_packages NAME...: installs the Debian packages that are missing.
@@ -44,7 +47,7 @@ configure() {
 # build DIR [OPTION...]: the same, and compiles.
 build() {
   configure "$@"
-  ninja -C "$1" -j "$(nproc)"
+  with_huge_pages ninja -C "$1" -j "$(nproc)"
 }
 
 # Ray, moto and Kubernetes come from conda-forge, each list in an environment of its own.

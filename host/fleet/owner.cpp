@@ -153,8 +153,9 @@ std::string why_not_shared(Cluster& cluster, const std::string& owner) {
     if (node.state != State::running || ++logins > most_logins) continue;
     if (try_login(cluster, node) == Login::accepted) return {};
   }
-  return fmt::format("the cluster {} belongs to {}, and no running node of it accepts your key",
-                     cluster.spec().name, theirs);
+  return fmt::format("the cluster {} belongs to {}, and {}", cluster.spec().name, theirs,
+                     logins > 0 ? "no running node of it accepts your key"
+                                : "has no running node that could show that it accepts your key");
 }
 
 }  // namespace clusterhost

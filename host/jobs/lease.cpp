@@ -98,7 +98,8 @@ void Lease::see_to_watchdog(Start& start) {
   if (Clock::now() < start.next_try) return;
   try {
     start.is_done = false;
-    start_watchdog_(cluster_, head(), anew);
+    start_watchdog_(cluster_, head(),
+                    {.anew = anew, .keeps_report = !anew && has_open_attempt(job_)});
     start = {.is_done = true, .is_repeated = start.is_repeated || anew};
     if (anew) report_.is_checked = false;
   } catch (const ConnectionError&) {
@@ -122,14 +123,7 @@ void Lease::renew(Transport& host) {
   const auto report =
       renew_at(host, fmt::format("{}/{}/lease", cluster_.relative_node_dir(node), watchdog_name),
                terms.to_line());
-  if (report) {
-    const WatchdogReport last = std::exchange(report_, *report);
-    // A watchdog that was started anew may not know how the attempt ended.
-    if (last.attempt == job_.attempt && last.status >= 0 && report_.status < 0) {
-      report_.attempt = last.attempt;
-      report_.status = last.status;
-    }
-  }
+  if (report) report_ = *report;
   renewed_at_ = asked;
   if (report && !known_status()) note_contact(asked);
 }

@@ -2,6 +2,7 @@
 
 #include "jobs/job_record.hpp"
 #include "jobs/lease_terms.hpp"
+#include "jobs/watchdog_service.hpp"
 
 namespace clusterhost::jobs {
 
@@ -9,7 +10,7 @@ namespace clusterhost::jobs {
 /// the cluster be. It also knows whether the watchdog may have acted since.
 class Lease {
  public:
-  using StartWatchdog = std::function<void(Cluster&, const Node& head, bool anew)>;
+  using StartWatchdog = std::function<void(Cluster&, const Node& head, WatchdogStart)>;
 
   Lease(const Layout& layout, const Order& order, Cluster& cluster, JobRecord& record,
         StartWatchdog start_watchdog);

@@ -201,9 +201,9 @@ class Watchdog {
       return false;
     }
     log::info("taking the cluster down: its controller is away, and {}", reason);
-    scale::remove_own_workers(*cluster_, {.purge = true}, terms_.life);
-    scale::remove_own_head(*cluster_, {.purge = true}, terms_.life, watchdog_name);
-    return true;
+    const scale::OwnRemoval removal{.down = {.purge = true}, .life = terms_.life};
+    return scale::remove_own_workers(*cluster_, removal) &&
+           scale::remove_own_head(*cluster_, removal, watchdog_name);
   }
 
   void save_report() const {

@@ -6,8 +6,8 @@
 
 namespace clusterhost::jobs {
 
-void start_watchdog(Cluster& cluster, const Node& head, bool anew) {
-  if (anew) {
+void start_watchdog(Cluster& cluster, const Node& head, WatchdogStart start) {
+  if (start.anew) {
     // Only a new login has the groups and the variables that setup has added.
     cluster.ssh().retire(cluster.reach(head).ssh);
     Service(cluster, head, watchdog_name).stop();
@@ -15,7 +15,8 @@ void start_watchdog(Cluster& cluster, const Node& head, bool anew) {
     return;
   }
   const Bundle bundle = ship_bundle(cluster, head);
-  const std::string file = scale::HeadBundle::put_access(cluster, head, watchdog_name);
+  const std::string file =
+      scale::HeadBundle::put_access(cluster, head, watchdog_name, start.keeps_report);
   Service(cluster, head, watchdog_name)
       .start(bundle, {.arguments = {watchdog_command, file}, .at_boot = true});
 }

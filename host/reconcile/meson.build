@@ -12,6 +12,7 @@ layer_sources = files(
   'reconciler_head.cpp',
   'reconciler_outcome.cpp',
   'reconciler_queue.cpp',
+  'reconciler_removal.cpp',
   'update.cpp',
   'updater.cpp',
 )

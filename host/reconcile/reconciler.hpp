@@ -80,8 +80,6 @@ class Reconciler {
   bool needs_last_look();
   void prepare();
   void act(const Plan& plan, const std::set<std::string>& launching);
-  bool remove(const Plan& plan);
-  void note_removals(const Removals& removals, const Strings& problems);
   void start(const std::vector<Action>& actions);
   void make_spares(const Plan& plan);
   void launch(const Plan& plan, const std::set<std::string>& launching);
@@ -90,6 +88,10 @@ class Reconciler {
   void on_vanished(const NodeState& state);
   void cancel_work();
   void end_work();
+
+  // reconciler_removal.cpp
+  bool remove(const Plan& plan);
+  void note_removals(const Removals& removals, const Strings& problems);
 
   // reconciler_head.cpp
   bool take_head(const Plan& plan);

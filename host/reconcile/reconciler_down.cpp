@@ -71,7 +71,10 @@ bool Reconciler::clear_the_way(Plan& plan) {
       end_ray_autoscaler(cluster_, *head);
       pace_.wake();  // It took no lock, so it may have launched since we looked.
     }
-    if (quiets_head && options_.on_locked) options_.on_locked();
+    if (quiets_head && options_.on_locked && !options_.on_locked()) {
+      history_.has_yielded = true;
+      return false;
+    }
   } catch (const Error& error) {
     const std::string problem = label_of(*head) + ": " + error.describe();
     if (goal_.workers_only && !goal_.can.self_setup) {

@@ -92,7 +92,8 @@ bool Autostop::run_if_due() {
   autoscaler_.let_go();
   {
     const Semaphore::Slot turn(autoscaler_.asking);
-    remove_own_workers(cluster_, down_, life_);
+    const auto has_same_orders = [this] { return autoscaler_.has_same_orders({}); };
+    if (!remove_own_workers(cluster_, {down_, life_, has_same_orders})) return false;
   }
   if (is_head_unused() && remove_head()) return true;
   autoscaler_.files.mark_leaving(false);
@@ -117,14 +118,14 @@ bool Autostop::remove_head() {
   for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
     bool is_gone = false;
     bool is_wanted = announce();
+    const auto may_go = [&] {
+      is_wanted = is_wanted && autoscaler_.has_same_orders({});
+      return is_wanted && find_user().empty();
+    };
     autoscaler_.attempt([&] {
       // A try that seemed to fail may have worked, and we need not run on the head.
-      is_gone = failures > 0 && has_head_gone();
-      if (is_gone) return;
-      is_wanted = is_wanted && autoscaler_.has_same_orders({});
-      if (!is_wanted || !find_user().empty()) return;
-      remove_own_head(cluster_, down_, life_, AutoscalerFiles::name);
-      is_gone = true;
+      is_gone = (failures > 0 && has_head_gone()) ||
+                remove_own_head(cluster_, {down_, life_, may_go}, AutoscalerFiles::name);
     });
     if (is_gone || !is_wanted) return is_gone;
   }

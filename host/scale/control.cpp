@@ -72,7 +72,11 @@ bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
   const bool is_alive = (is_current || state.hangs()) && service.status().alive;
   if (is_alive && !state.hangs()) return false;
 
-  if (is_alive) log::warning("the autoscaler hangs: it last reported {} s ago", state.report_age_s);
+  if (is_alive) {
+    log::warning("the autoscaler hangs: {}",
+                 state.is_frozen ? "its process is suspended"
+                                 : fmt::format("it last reported {} s ago", state.report_age_s));
+  }
   deployment.confirm(state.occupied || is_alive ? "Restart the autoscaler?"
                                                 : "Start the autoscaler?");
   if (is_alive) service.stop();  // It may hold the lock, and would not give way.

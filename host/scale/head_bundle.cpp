@@ -83,10 +83,11 @@ HeadBundle::HeadBundle(Cluster& cluster, const Node& head, bool login_shells)
   stamp_ = "v2-" + sha256(all) + fleet_stamp(spec_);  // equip_head.sh reads the prefix.
 }
 
-std::string HeadBundle::put_access(Cluster& cluster, const Node& head, const std::string& name) {
+std::string HeadBundle::put_access(Cluster& cluster, const Node& head, const std::string& name,
+                                   bool keeps_report) {
   HeadBundle bundle(cluster, head, {head.id}, name);
   bundle.add_cluster_file();
-  bundle.put_kit();
+  bundle.put_kit(keeps_report);
   return fmt::format("{}/{}/kit/cluster.yaml", cluster.relative_node_dir(head), name);
 }
 
@@ -163,8 +164,9 @@ void HeadBundle::put_files() {
   put_kit();
 }
 
-void HeadBundle::put_kit() {
-  ScriptCall call{scripts::replace_kit, {cluster_.relative_node_dir(head_) + "/" + name_}};
+void HeadBundle::put_kit(bool keeps_report) {
+  ScriptCall call{scripts::replace_kit,
+                  {cluster_.relative_node_dir(head_) + "/" + name_, keeps_report ? "yes" : ""}};
   for (const auto& [place, content] : files_) {
     call.arguments.insert(call.arguments.end(), {place, to_base64(content)});
   }
@@ -212,7 +214,7 @@ void HeadBundle::install_and_start(const Orders& orders) {
 void HeadBundle::remove(Cluster& cluster, const Node& head) {
   cluster.reach(head).host->check(
       "remove the autoscaler's files",
-      ScriptCall{scripts::replace_kit, {AutoscalerFiles(cluster, head).dir()}});
+      ScriptCall{scripts::replace_kit, {AutoscalerFiles(cluster, head).dir(), ""}});
 }
 
 fs::path own_head_file(const fs::path& path) {

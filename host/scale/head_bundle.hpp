@@ -21,7 +21,8 @@ class HeadBundle {
 
   /// Gives the head only what it takes to remove its own cluster: the file without mounts, keys and
   /// any credentials, in the directory `name`. Returns the file's path from the head's home.
-  static std::string put_access(Cluster& cluster, const Node& head, const std::string& name);
+  static std::string put_access(Cluster& cluster, const Node& head, const std::string& name,
+                                bool keeps_report);
   /// Removes the files that a HeadBundle has put on the head.
   static void remove(Cluster& cluster, const Node& head);
   /// The last part of `stamp`: a digest of the keys that decide which workers may exist.
@@ -39,7 +40,7 @@ class HeadBundle {
   std::string own_copy(const Mount& mount) const;
   bool follows_head(const Mount& mount) const;
   void put_files();
-  void put_kit();
+  void put_kit(bool keeps_report = false);
 
   Cluster& cluster_;
   const ClusterSpec& spec_;

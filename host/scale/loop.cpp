@@ -10,6 +10,7 @@
 #include "scale/autostop.hpp"
 #include "scale/node_events.hpp"
 #include "scale/report.hpp"
+#include "scale/shrinker.hpp"
 #include "scale/worker_pool.hpp"
 #include "support/log.hpp"
 
@@ -131,6 +132,7 @@ class Loop {
     reconciler_.propose();
     events_.take_in(reconciler_.nodes(), orders_.floors);
     pool_.emplace(cluster_, reconciler_.nodes(), goal_, orders_.floors);
+    shrinker_.emplace(cluster_, as_seen_by_shrinker());
     report_.source = kind_ == SourceKind::ray    ? "ray"
                      : kind_ == SourceKind::none ? "none"
                                                  : "command";
@@ -330,102 +332,19 @@ class Loop {
   }
 
   void shrink(bool idle_too = true) {
-    pool_->forget_departed();
-    WorkerPool::View view;
-    std::vector<std::size_t> idle;
-    std::vector<std::size_t> spare;
-    const auto look = [&] {
-      view = survey();
-      if (idle_too) {
-        const Decision decision = decide(view.situation, load_);
-        idle = decision.idle;
-        spare = pool_->overdue(view, decision, !options_.once);
-      }
-      return goal_.knows_load && !(view.casualties.empty() && idle.empty() && spare.empty() &&
-                                   view.expiry.drain.empty() && view.expiry.remove.empty());
-    };
-    if (!look()) return;
-    // A client may be restarting the nodes or raising a floor, so only what we see after it counts.
-    if (!reconciler_.hold()) return outdate();
-    reconciler_.propose();
-    read_load();
-    if (!look()) return;
-    for (const auto& [unit, reason] : view.casualties) {
-      pool_->give_up(view.members[unit], reason, !set_aside_if_locked_out(view.members[unit]));
-    }
-    for (const std::size_t unit : spare) {
-      pool_->give_up(view.members[unit], "it is still queued, and no longer needed", false);
-    }
-    wind_down(view);
-    drain(view, idle);
-    view = survey();
-    for (const std::size_t unit : view.expiry.remove) {
-      pool_->give_up(view.members[unit], expiry_of(view.situation.units[unit]), false);
-    }
-    reconciler_.aim(goal_);
+    if (!shrinker_->shrink(idle_too)) outdate();
   }
 
-  static std::string expiry_of(const Unit& unit) {
-    return "it expires in " + span_text(unit.expires_at - time(nullptr));
-  }
-
-  void wind_down(const WorkerPool::View& view) {
-    for (const std::size_t index : view.expiry.drain) {
-      const Unit& unit = view.situation.units[index];
-      log::info("draining {}: {}", label_of(view.members[index].front()), expiry_of(unit));
-      const Strings ids = ray_ids(Matching(load_, cluster_), view.members[index]);
-      const Semaphore::Slot turn(asking_);
-      source_->wind_down(running_head(cluster_), ids, unit.expires_at);
-      pool_->note_drained(unit);
-    }
-  }
-
-  static Strings ray_ids(const Matching& matching, const std::vector<Node>& hosts) {
-    Strings ids;
-    for (const auto& node : hosts) {
-      if (const RayNode* in_ray = matching.ray_node(node)) ids.push_back(in_ray->id);
-    }
-    return ids;
-  }
-
-  /// A worker that was stopped under another head may not know our key. Its disk is as good as
-  /// ever.
-  bool set_aside_if_locked_out(const std::vector<Node>& hosts) {
-    const bool is_locked_out = std::ranges::any_of(hosts, [&](const Node& node) {
-      const NodeState& state = reconciler_.nodes().at(instance_of(node));
-      return keeps_disk(goal_, node) && !state.launched && state.phase == Phase::failed &&
-             !state.trouble.is_cut_off && state.trouble.setup_failures == 0;
-    });
-    if (!is_locked_out) return false;
-    log::warning("{} does not let the head in, so it stays stopped until `up` or `scale` starts it",
-                 label_of(hosts.front()));
-    for (const auto& node : hosts) goal_.locked_out.insert(instance_of(node));
-    return true;
-  }
-
-  void drain(const WorkerPool::View& view, const std::vector<std::size_t>& idle) {
-    const Load load = load_;
-    const Matching matching(load, cluster_);
-    std::set<std::string> leaving;
-    for (const std::size_t unit : idle) {
-      const std::vector<Node>& hosts = view.members[unit];
-      const Strings ids = ray_ids(matching, hosts);
-      const Semaphore::Slot turn(asking_);
-      if (const auto refusal = source_->drain(running_head(cluster_), ids); !refusal.empty()) {
-        log::info("keeping {}, which Ray will not give up: {}", label_of(hosts.front()), refusal);
-        continue;
-      }
-      leaving.insert(ids.begin(), ids.end());
-      const double seconds = view.situation.units[unit].idle_seconds.value_or(0);
-      pool_->give_up(hosts, fmt::format("it has been idle for {:.0f} s", seconds), false);
-    }
-    // Ray takes a node that vanishes before it has said goodbye for a failure.
-    const auto lingers = [&](const RayNode& it) { return it.alive && leaving.contains(it.id); };
-    const auto deadline = Clock::now() + 10s;
-    while (std::ranges::any_of(load_.ray_nodes, lingers) && Clock::now() < deadline) {
-      sleep_for(ray_interval);
-      read_load();
-    }
+  Shrinker::Autoscaler as_seen_by_shrinker() {
+    return {.reconciler = reconciler_,
+            .goal = goal_,
+            .pool = *pool_,
+            .source = *source_,
+            .asking = asking_,
+            .load = load_,
+            .read_load = [this] { read_load(); },
+            .head = [this] { return running_head(cluster_); },
+            .runs_once = options_.once};
   }
 
   std::map<NodeId, double> idle_seconds() {
@@ -481,6 +400,7 @@ class Loop {
   Reconciler reconciler_;
   std::unique_ptr<HeadLock> seat_;
   std::optional<WorkerPool> pool_;
+  std::optional<Shrinker> shrinker_;
   Tasks poller_;
 };
 

@@ -12,6 +12,7 @@ layer_sources = files(
   'packing.cpp',
   'provider_check.cpp',
   'report.cpp',
+  'shrinker.cpp',
   'worker_pool.cpp',
   'source.cpp',
   'succession.cpp',

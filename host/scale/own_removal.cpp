@@ -15,16 +15,28 @@ void stay_down_after_boot(Cluster& cluster, const std::string& service) {
   }
 }
 
-void take_down(Cluster& cluster, const Goal::Down& down, bool workers_only,
-               const std::optional<std::string>& life) {
+bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
+  const Goal::Down& down = removal.down;
+  std::exception_ptr doubt;
+  const auto on_locked = [&] {
+    try {
+      return removal.is_wanted();
+    } catch (const Error&) {
+      doubt = std::current_exception();  // A `down` would go on after an error.
+      return false;
+    }
+  };
   const bool is_on_head = cluster.spec().on_head.has_value();
   const Goal goal{
       .spec = cluster.spec(), .can = cluster.can(), .workers_only = workers_only, .down = down};
   const Outcome outcome =
-      Reconciler(cluster, goal,
-                 {.purpose = "down",
-                  .authority = {.takes_over = is_on_head, .is_standing = true, .life = life}})
+      Reconciler(
+          cluster, goal,
+          {.purpose = "down",
+           .authority = {.takes_over = is_on_head, .is_standing = true, .life = removal.life},
+           .on_locked = on_locked})
           .converge();
+  if (doubt) std::rethrow_exception(doubt);
   const auto stayed = [&](const Node& node) {
     if (!is_worker(node) && workers_only) return false;
     // A silent static host would keep the head for ever, which is worse than its claim.
@@ -35,20 +47,21 @@ void take_down(Cluster& cluster, const Goal::Down& down, bool workers_only,
   } else if (std::ranges::any_of(cluster.nodes(), stayed)) {
     throw Error("cannot take the cluster down: " + outcome.cause);
   }
+  return outcome.kind != Outcome::Kind::yielded;
 }
 
 }  // namespace
 
-void remove_own_workers(Cluster& cluster, Goal::Down down, const std::optional<std::string>& life) {
+bool remove_own_workers(Cluster& cluster, OwnRemoval removal) {
   // The head's own rights may be among the things that a purge removes.
-  if (down.purge) down.nodes_only = true;
-  take_down(cluster, down, true, life);
+  if (removal.down.purge) removal.down.nodes_only = true;
+  return removal.is_wanted() && take_down(cluster, removal, true);
 }
 
-void remove_own_head(Cluster& cluster, const Goal::Down& down,
-                     const std::optional<std::string>& life, const std::string& service) {
+bool remove_own_head(Cluster& cluster, const OwnRemoval& removal, const std::string& service) {
+  if (!removal.is_wanted()) return false;
   if (cluster.spec().on_head) stay_down_after_boot(cluster, service);
-  take_down(cluster, down, false, life);
+  return take_down(cluster, removal, false);
 }
 
 }  // namespace clusterhost::scale

@@ -1,5 +1,5 @@
 // A cluster that takes itself down: the workers first, since nothing would see to one that outlived
-// the head. Both functions throw if a node stays.
+// the head. Both functions throw if a node stays, and are false if the removal was called off.
 #pragma once
 
 #include "fleet/cluster.hpp"
@@ -7,11 +7,16 @@
 
 namespace clusterhost::scale {
 
-/// `life` is that of the cluster that is meant.
-void remove_own_workers(Cluster& cluster, Goal::Down down, const std::optional<std::string>& life);
+struct OwnRemoval {
+  Goal::Down down;
+  std::optional<std::string> life;  ///< Of the cluster that is meant.
+  /// Asked first, and again under the lock: a client may have taken the cluster back in between.
+  std::function<bool()> is_wanted = [] { return true; };
+};
+
+bool remove_own_workers(Cluster& cluster, OwnRemoval removal);
 
 /// Ends this process if it runs on the head. `service` is not to come back if that machine boots.
-void remove_own_head(Cluster& cluster, const Goal::Down& down,
-                     const std::optional<std::string>& life, const std::string& service);
+bool remove_own_head(Cluster& cluster, const OwnRemoval& removal, const std::string& service);
 
 }  // namespace clusterhost::scale

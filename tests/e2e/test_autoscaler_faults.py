@@ -1,5 +1,6 @@
 """`autoscale` in the foreground, against a provider that misbehaves."""
 import collections
+import signal
 
 import pytest
 
@@ -197,6 +198,27 @@ def test_an_autostop_in_the_foreground_ends_when_its_head_goes_late(cluster, ser
     del service.nodes[head]
     (service.dir / head).rename(service.dir / "away")
     assert cluster.loop.wait(60) == 0
+
+
+def test_a_suspended_autostop_leaves_a_cluster_that_up_has_taken_back(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 1
+    cluster.up("--no-autoscaler")
+    cluster.queue.set(idle=list(service.nodes))
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
+
+    def suspend(request):
+        if "taking the cluster down" in (cluster.user.cwd / "loop.log").read_text():
+            cluster.loop.send_signal(signal.SIGSTOP)
+            del service.faults["list"]
+
+    service.faults["list"] = suspend
+    await_log = start_loop(cluster)
+    wait_until(lambda: not service.faults, "the autostop's first listing")
+    del cluster.config["autoscaler"]["idle_down_minutes"]
+    cluster.up("--no-autoscaler")
+    cluster.loop.send_signal(signal.SIGCONT)
+    await_log("scaling the cluster", 2)
+    assert service.called("terminate") == []
 
 
 def test_idle_nodes_go_by_identity_and_once_each(cluster, service):

@@ -202,16 +202,21 @@ def cases():
         "admit_user": Case("admit_user", [NODE], {f"{NODE}/orders": ""}, {f"{NODE}/used": ""},
                            needs_room=False),
         "mark_leaving": Case(
-            "mark_leaving", [NODE, "clear"], {f"{NODE}/leaving": "boot\n"},
-            {f"{NODE}/leaving": None}, needs_room=False),
+            "mark_leaving", [NODE, "clear"], {f"{NODE}/leaving": "", f"{NODE}/leaving-boot": ""},
+            {f"{NODE}/leaving": None, f"{NODE}/leaving-boot": None}, needs_room=False),
         "replace_kit": Case(
-            "replace_kit", [f"{NODE}/autoscaler", "kit/cluster.yaml", encoded, "pins/a", encoded],
+            "replace_kit",
+            [f"{NODE}/autoscaler", "", "kit/cluster.yaml", encoded, "pins/a", encoded],
             {f"{kit}/cluster.yaml": "old", ".local/state/clusterhost/pins/a": "old"},
             {f"{kit}/cluster.yaml": LONG * 2, ".local/state/clusterhost/pins/a": LONG * 2,
              "clusterhost.yaml": f"-> HOME/{kit}/cluster.yaml"},
             {f"{kit}/cluster.yaml": [None]}),
+        "replace_kit, of a watchdog with a report": Case(
+            "replace_kit", [f"{NODE}/watchdog", "yes"],
+            {f"{NODE}/watchdog/kit/cluster.yaml": "old", f"{NODE}/watchdog/report": "ended"},
+            {f"{NODE}/watchdog/kit/cluster.yaml": None}, needs_room=False),
         "replace_kit, beside the user's file": Case(
-            "replace_kit", [f"{NODE}/autoscaler"],
+            "replace_kit", [f"{NODE}/autoscaler", ""],
             {f"{kit}/cluster.yaml": "old", "clusterhost.yaml": "mine"},
             {f"{kit}/cluster.yaml": None}, needs_room=False),
         "follow_attempt": Case(

@@ -117,13 +117,13 @@ void JobWorld::start_runner() {
   const auto open_candidate = [this](const auto&, const auto&, std::size_t candidate) {
     return open(runner_, candidate);
   };
-  const auto start_watchdog = [this](Cluster&, const Node& head, bool anew) {
+  const auto start_watchdog = [this](Cluster&, const Node& head, jobs::WatchdogStart start) {
     Machine& machine = *clouds_[candidate_of(head.id)]->find(head.id);
     const int boot = machine.boots;
-    if (!has_watchdog(machine) || anew) pause(runner_, machine, boot, up_to(3s));
-    if (anew) stop_watchdog(machine);
+    if (!has_watchdog(machine) || start.anew) pause(runner_, machine, boot, up_to(3s));
+    if (start.anew) stop_watchdog(machine);
     if (has_watchdog(machine)) return;
-    fs::remove(watchdog_dir(machine) / "report");
+    if (!start.keeps_report) fs::remove(watchdog_dir(machine) / "report");
     run_watchdog(machine);
   };
   const jobs::RunnerHooks surroundings{open_candidate, start_watchdog};

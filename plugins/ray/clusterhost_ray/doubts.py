@@ -50,12 +50,13 @@ def doubts_of(
     for launch in overdue:
         yield Doubt(f"{launch.missing()} of {launch.count} nodes of type "
                     f"{launch.tags.get(Tag.node_type)} that {name} was asked for before "
-                    f"{clock(launch.until)} may still come",
+                    f"{clock(launch.until)} may still come to the cluster {inventory.name}",
                     f"{MAY_COME}\nif the provider has no such order, delete "
                     f"{inventory.ledger.path(launch.token)}", fails_down=True)
     for notice in notices.of_others():
         message = (f"{notice.missing()} of {notice.count} workers that the autoscaler or a "
-                   f"colleague asked {name} for at {clock(notice.began)} may still come")
+                   f"colleague asked {name} for at {clock(notice.began)} may still come to the "
+                   f"cluster {inventory.name}")
         if notice.head in listing.nodes:
             yield Doubt(message, level=Level.info)
         else:
