@@ -18,14 +18,17 @@ namespace {
 
 using sdk::AddressKind;
 
-std::string describe_autoscaler(const Json& status) {
+std::string describe_autoscaler(const Json& status, bool is_wanted) {
   if (status.is_null()) return "";
   if (status["alive"].is_null()) {
     return fmt::format("\nThe autoscaler cannot be asked: {}\n",
                        status["error"].get<std::string>());
   }
   if (status["hangs"] == true) return "\nThe autoscaler hangs; `up` replaces it.\n";
-  if (status["alive"] == false) return "\nThe autoscaler is not running; `up` starts it.\n";
+  if (status["alive"] == false) {
+    return fmt::format("\nThe autoscaler is not running; `{}` starts it.\n",
+                       is_wanted ? "up" : "autoscale");
+  }
   if (status["report_age_s"].is_null()) return "\nThe autoscaler is starting.\n";
   return fmt::format("\nThe autoscaler is running, and reported {} s ago.\n{}",
                      status["report_age_s"].get<long>(), scale::describe_report(status));
@@ -99,7 +102,7 @@ int show_status(const Invocation& call) {
       log::info("the cluster is stopped; `start` starts it, and `down --purge` removes it");
     }
     show(table(rows) + total + describe_origins(*cluster) + describe_head(*cluster) +
-         printable(describe_autoscaler(document["autoscaler"])));
+         printable(describe_autoscaler(document["autoscaler"], scale::needs_autoscaler(*cluster))));
     for (std::size_t i = 0; i < cluster->nodes().size(); ++i) {
       const Json& reason = document["nodes"][i]["reason"];
       if (const Node& node = cluster->nodes()[i]; is_queued(cluster->can(), node)) {

@@ -93,14 +93,17 @@ void Lease::see_to_watchdog(Start& start) {
                     !start.is_repeated;
   if (start.is_done && !anew) {
     if (report_.is_checked) note_problem(report_.problem);
-    return;
+    // It may have been killed since, along with its supervisor.
+    if (Clock::now() < start.next_look || report_.has_begun_removal) return;
   }
   if (Clock::now() < start.next_try) return;
   try {
     start.is_done = false;
     start_watchdog_(cluster_, head(),
                     {.anew = anew, .keeps_report = !anew && has_open_attempt(job_)});
-    start = {.is_done = true, .is_repeated = start.is_repeated || anew};
+    start = {.is_done = true,
+             .is_repeated = start.is_repeated || anew,
+             .next_look = Clock::now() + 3 * renewal_period(order_.patience)};
     if (anew) report_.is_checked = false;
   } catch (const ConnectionError&) {
     throw;

@@ -54,7 +54,8 @@ class Lease {
     bool is_done = false;
     bool is_repeated = false;
     int failures = 0;
-    Clock::time_point next_try;
+    Clock::time_point next_try;   ///< After a failure.
+    Clock::time_point next_look;  ///< At whether it still lives.
   };
 
   Node head() const;

@@ -34,6 +34,19 @@ Goal goal_of_up(const Cluster& cluster, const Up& request) {
   return goal;
 }
 
+/// `scale` leaves the head as it is, and workers are of no use to one whose services are not
+/// running.
+std::string why_unready(const std::optional<Probe>& head) {
+  if (!head || !head->error.empty() || !head->record || head->record->start_count == 0) return {};
+  return why_unstarted(*head->record, head->boot);
+}
+
+void require_started(const std::optional<Probe>& head) {
+  if (const std::string why = why_unready(head); !why.empty()) {
+    throw Error("the head is not ready: " + why, "run `clusterhost up`, and then `scale` again");
+  }
+}
+
 /// The provider's, and one for the nodes that were stopped with the cluster and stay so.
 Strings warnings_of(const Cluster& cluster, const Goal& goal, Reconciler& reconciler,
                     const Plan& plan) {
@@ -310,11 +323,16 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
     goal.only_types.insert(type);
   }
   std::string claim;
+  bool seemed_unready = false;
   Reconciler::Options options = options_of(cluster, request, "scale", [&] {
     scale::require_wait_token(cluster, claim, counts);
     // The lock's last holder may have added workers of other types.
     cluster.list();
     require_room(cluster, counts);
+    // It may also have been an `up` that was starting the head.
+    if (const auto head = cluster.head(); head && seemed_unready) {
+      require_started(probe_node(cluster, *head, Look::record_only));
+    }
     scale::set_floors(cluster, counts);
     return true;
   });
@@ -326,9 +344,11 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
   if (!cluster.head()) throw Error("the cluster has no head", "start it with `clusterhost up`");
   if (is_off(*cluster.head())) throw Error("the cluster is stopped", "run `clusterhost start`");
   scale::require_same_fleet(cluster);
+  seemed_unready = !why_unready(reconciler.head_probe()).empty();
   if (cluster.spec().autoscaler.idle_down_minutes && is_live(*cluster.head()) &&
       !scale::is_autoscaler_active(cluster)) {
-    log::warning("the autoscaler is not running, so there will be no autostop\n`up` starts it");
+    log::warning("the autoscaler is not running, so there will be no autostop\n`{}` starts it",
+                 scale::needs_autoscaler(cluster) ? "up" : "autoscale");
   }
 
   Result result{agree(cluster, request, reconciler, plan)};
@@ -337,6 +357,7 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
     reconciler.hold();
     look_again(cluster, request, reconciler);
   }
+  require_started(reconciler.head_probe());
   for (const auto& [instance, state] : reconciler.nodes()) {
     const bool is_wanted = is_live(state.node) || state.node.state == State::failed;
     result.unready += is_wanted && !is_ready(state.node);

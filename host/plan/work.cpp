@@ -216,8 +216,7 @@ class WorkPlanner {
   /// Why whatever the start commands started is no longer of use, if so.
   std::string why_not_running() const {
     const NodeRecord& record = work_.record;
-    if (record.run.empty()) return "its start commands have not run";
-    if (record.boot != probe_.boot) return "it rebooted";
+    if (std::string why = why_unstarted(record, probe_.boot); !why.empty()) return why;
     if (is_head(node_)) return "";
     if (head_.restarts) return "it must rejoin the head, which starts anew";
     const bool left_behind = !head_.identity.empty() && record.head != head_.identity;
@@ -291,6 +290,11 @@ class WorkPlanner {
 Work plan_work(const Goal& goal, const ObservedNode& observed, const HeadState& head) {
   WorkPlanner planner(goal, observed, head);
   return goal.mounts_only ? planner.plan_mounts_alone() : planner.plan();
+}
+
+std::string why_unstarted(const NodeRecord& record, const std::string& boot) {
+  if (record.run.empty()) return "its start commands have not run";
+  return record.boot != boot ? "it rebooted" : "";
 }
 
 Recipe recipe_to_follow(const Goal& goal, const ObservedNode& observed) {

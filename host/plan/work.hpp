@@ -40,6 +40,9 @@ struct Work {
 /// `observed` must have a probe.
 Work plan_work(const Goal& goal, const ObservedNode& observed, const HeadState& head);
 
+/// Nothing if the node's start commands have run since `boot`, and its `stop_commands` have not.
+std::string why_unstarted(const NodeRecord& record, const std::string& boot);
+
 /// The node's commands. A saved copy of the file has none, so there they are the record's.
 Recipe recipe_to_follow(const Goal& goal, const ObservedNode& observed);
 

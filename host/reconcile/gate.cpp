@@ -117,8 +117,9 @@ void RemovalGate::require_not_started_since() const {
 }
 
 void RemovalGate::require_ours(bool for_removal) {
-  if (const auto head = cluster_.head();
-      head && authority_.life && tag_of(*head, tag::life) != authority_.life) {
+  if (const auto head = cluster_.head(); head && authority_.life &&
+                                         tag_of(*head, tag::life) != authority_.life &&
+                                         instance_of(*head) != authority_.head) {
     throw another_life(*head);
   }
   if (authority_.takes_over) return;

@@ -24,6 +24,9 @@ class RemovalGate {
     std::function<void(const std::vector<Action>&)> confirm;
     /// The head's life when the approval was given, if that was before this run's first listing.
     std::optional<std::string> life;
+    /// The instance of that head, if known. A provider may hide the life of one that it is
+    /// deleting.
+    std::string head;
   };
   struct Checks {
     /// The state of the lock. It may use an answer that the head gave a moment ago.

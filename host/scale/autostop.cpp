@@ -5,7 +5,7 @@
 #include "fleet/schedule.hpp"
 #include "node/shell.hpp"
 #include "plan/plan.hpp"
-#include "scale/own_removal.hpp"
+#include "scale/head_bundle.hpp"
 #include "scale/scripts.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
@@ -93,7 +93,7 @@ bool Autostop::run_if_due() {
   {
     const Semaphore::Slot turn(autoscaler_.asking);
     const auto has_same_orders = [this] { return autoscaler_.has_same_orders({}); };
-    if (!remove_own_workers(cluster_, {down_, life_, has_same_orders})) return false;
+    if (!remove_own_workers(cluster_, removal_while(has_same_orders))) return false;
   }
   if (is_head_unused() && remove_head()) return true;
   autoscaler_.files.mark_leaving(false);
@@ -113,20 +113,41 @@ bool Autostop::is_head_unused() {
   return use.empty();
 }
 
+OwnRemoval Autostop::removal_while(std::function<bool()> is_wanted) const {
+  return {.purpose = "autoscale",
+          .down = down_,
+          .life = life_,
+          .head = instance_of(head_),
+          .is_wanted = std::move(is_wanted)};
+}
+
 bool Autostop::remove_head() {
   autoscaler_.stop_polling();
-  for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
-    bool is_gone = false;
-    bool is_wanted = announce();
-    const auto may_go = [&] {
+  bool is_wanted = true;
+  const OwnRemoval removal = removal_while([&] {
+    try {
       is_wanted = is_wanted && autoscaler_.has_same_orders({});
       return is_wanted && find_user().empty();
-    };
+    } catch (const Error& error) {
+      // Nobody can use or take back a head that an earlier try has left half deleted.
+      const Node* listed = cluster_.find(head_.id);
+      if (is_cut_off(error) && listed && listed->state == State::failed) return true;
+      throw;
+    }
+  });
+  for (int failures = 0;; sleep_for(back_off(++failures, 2s, 30s))) {
+    bool is_gone = false;
+    is_wanted = announce();
     autoscaler_.attempt([&] {
       // A try that seemed to fail may have worked, and we need not run on the head.
       is_gone = (failures > 0 && has_head_gone()) ||
-                remove_own_head(cluster_, {down_, life_, may_go}, AutoscalerFiles::name);
+                remove_own_head(cluster_, removal, AutoscalerFiles::name);
     });
+    // The provider's credentials were needed to the end, and the machine's next user is not to have
+    // them.
+    if (is_gone && cluster_.spec().on_head && cluster_.can().reuses_machines) {
+      autoscaler_.attempt([&] { HeadBundle::remove(cluster_, head_); });
+    }
     if (is_gone || !is_wanted) return is_gone;
   }
 }

@@ -5,6 +5,7 @@
 #include "plan/goal.hpp"
 #include "scale/autoscaler_files.hpp"
 #include "scale/decision.hpp"
+#include "scale/own_removal.hpp"
 #include "scale/report.hpp"
 
 namespace clusterhost::scale {
@@ -49,6 +50,7 @@ class Autostop {
   bool is_due();
   bool announce();
   bool is_head_unused();
+  OwnRemoval removal_while(std::function<bool()> is_wanted) const;
   bool has_head_gone();
   std::string find_user();
 

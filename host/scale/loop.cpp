@@ -24,14 +24,18 @@ constexpr auto listing_interval = 5s;
 
 class NoHead : public Error {
  public:
-  NoHead(const std::string& cluster, bool may_return)
+  NoHead(const std::string& cluster, const std::optional<Node>& head)
       : Error(fmt::format("the cluster {} has no running head", cluster),
               "start it with `clusterhost up`"),
-        may_return_(may_return) {}
+        may_return_(head && head->state == State::unreachable),
+        may_cost_(head && !is_off(*head) && head->state != State::terminating) {}
   bool may_return() const { return may_return_; }
+  /// Its machine is still there, so our ending would pass for the cluster's.
+  bool may_cost() const { return may_cost_; }
 
  private:
   bool may_return_;
+  bool may_cost_;
 };
 
 /// What outlasts a reading of the file.
@@ -44,7 +48,7 @@ struct Memory {
 Node running_head(Cluster& cluster) {
   const auto head = cluster.head();
   if (head && head->state == State::running) return *head;
-  throw NoHead(cluster.spec().name, head && head->state == State::unreachable);
+  throw NoHead(cluster.spec().name, head);
 }
 
 /// The file's limits are a standing order. On the head, we are the cluster's own.
@@ -426,7 +430,7 @@ void run_autoscaler(const std::function<std::unique_ptr<Cluster>()>& open,
       const bool is_orphan = no_head && is_on_login_node && !no_head->may_return();
       // Once it has begun, it sees a lost connection or a provider's bad hour through.
       if (options.once || (!memory.first_orders && !is_orphan)) throw;
-      if (is_orphan || (no_head && !is_on_head)) {
+      if (is_orphan || (no_head && !is_on_head && !no_head->may_cost())) {
         return log::info("stopping, since {}", error.what());
       }
       log::warning("{}", error.describe());

@@ -29,13 +29,14 @@ bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
   const bool is_on_head = cluster.spec().on_head.has_value();
   const Goal goal{
       .spec = cluster.spec(), .can = cluster.can(), .workers_only = workers_only, .down = down};
-  const Outcome outcome =
-      Reconciler(
-          cluster, goal,
-          {.purpose = "down",
-           .authority = {.takes_over = is_on_head, .is_standing = true, .life = removal.life},
-           .on_locked = on_locked})
-          .converge();
+  const Outcome outcome = Reconciler(cluster, goal,
+                                     {.purpose = removal.purpose,
+                                      .authority = {.takes_over = is_on_head,
+                                                    .is_standing = true,
+                                                    .life = removal.life,
+                                                    .head = removal.head},
+                                      .on_locked = on_locked})
+                              .converge();
   if (doubt) std::rethrow_exception(doubt);
   const auto stayed = [&](const Node& node) {
     if (!is_worker(node) && workers_only) return false;

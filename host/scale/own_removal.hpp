@@ -8,8 +8,11 @@
 namespace clusterhost::scale {
 
 struct OwnRemoval {
+  std::string purpose = "down";  ///< For the lock.
   Goal::Down down;
-  std::optional<std::string> life;  ///< Of the cluster that is meant.
+  // Which cluster is meant. See RemovalGate::Authority.
+  std::optional<std::string> life;
+  std::string head;
   /// Asked first, and again under the lock: a client may have taken the cluster back in between.
   std::function<bool()> is_wanted = [] { return true; };
 };

@@ -346,6 +346,36 @@ def test_an_autostop_sees_the_removal_of_its_head_through_an_outage(toy, is_kill
     wait_until(lambda: not os.listdir(toy.cloud / "nodes"), "the head to go")
 
 
+@pytest.mark.parametrize("is_dead", [False, True], ids=["alive", "half deleted"])
+def test_an_autostop_in_the_foreground_tries_its_head_again(toy, is_dead):
+    (head,) = bootstrapping(toy, "Outage")
+    Queue(toy)
+    toy.config["available_node_types"] = {"head": {"max_workers": 0}}
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.03
+    toy.up("--no-autoscaler")
+    loop = toy.start("autoscale")
+    toy.await_call("outage")
+    if is_dead:
+        head.run("kill $(pgrep -x sshd)")
+    toy.let_go("outage")
+    said = loop.communicate()[1]
+    assert (loop.returncode, toy.machines()) == (0, {}), said
+
+
+def test_an_autostop_leaves_no_key_or_credentials_on_a_machine_that_is_used_again(toy):
+    (head, _), queue = autoscaled(toy)
+    toy.provider["reuses_machines"] = True
+    toy.config["head_setup_commands"] = [f"echo export PYTHONPATH={MODULES} >>~/.bashrc"]
+    toy.config["autoscaler"]["idle_down_minutes"] = 0.03
+    queue.set(1, GPU=1)
+    toy.up()
+    (key,) = head.home.rglob("client_key")
+    queue.set(idle=toy.ids())
+    wait_until(lambda: toy.calls("terminate"), "the head's removal")
+    assert not key.exists()
+    wait_until(lambda: not key.parent.exists(), "the autoscaler's files to go")
+
+
 @pytest.mark.parametrize("command", [["up", "--no-autoscaler"], ["scale", "worker=0"]])
 def test_a_command_that_waited_for_an_autostop_counts_on_no_head_that_has_gone(toy, command):
     toy.use("Pooled", hosts=2)

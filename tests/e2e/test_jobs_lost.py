@@ -1,5 +1,6 @@
 """Managed jobs that lose their controller or a static host, or that run out of time."""
 import shutil
+import signal
 
 import pytest
 
@@ -8,6 +9,7 @@ from beds.aws import aws_fixture, cluster  # noqa: F401
 from beds.clusters import static_cluster
 from beds.fleet import ip
 from beds.jobs import Jobs
+from beds.user import signal_all
 
 
 @pytest.fixture
@@ -53,6 +55,20 @@ def test_clusters_end_themselves_and_nothing_runs_again(jobs):
     jobs.user.run("jobs", "cancel", "--all")
     marks = sum(jobs.ran().values(), [])
     assert (marks.count("finishes"), marks.count("runs"), jobs.machines()) == (1, 1, [])
+
+
+def test_a_watchdog_that_was_killed_with_its_supervisor_is_started_again(jobs):
+    jobs.settings(grace_minutes=0.1)
+    job = jobs.detach(jobs.held("runs"))
+    jobs.await_mark("runs")
+    (supervisor,) = (path for machine in jobs.machines(jobs.job(job)["cluster"])
+                     for path in machine.rglob("services/watchdog/supervisor"))
+    killed = [path.read_text() for path in (supervisor, supervisor.with_name("process"))]
+    signal_all([int(text.split()[0]) for text in killed], signal.SIGKILL)
+    wait_until(lambda: any(path.read_text() != killed[0]
+                           for path in supervisor.parent.glob("supervisor")), "another watchdog")
+    jobs.release()
+    jobs.await_state(job, "succeeded")
 
 
 def test_limits_on_time_and_recoveries(jobs):

@@ -35,6 +35,22 @@ def up_with_a_slow_worker(cluster):
     cluster.await_workers(1, type="cpu")
 
 
+@pytest.mark.parametrize("count", [0, 1], ids=["unchanged", "more"])
+def test_scale_refuses_a_head_whose_stop_commands_have_begun(sandbox, count):
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 0
+    sandbox.config.update(head_start_commands=["true"], stop_commands=[sandbox.held("stop")])
+    sandbox.up("--no-autoscaler")
+    down = sandbox.start("down", "-y")
+    sandbox.await_mark("stop")
+    down.kill()
+    sandbox.release()
+    said = sandbox.run("scale", "-y", f"cpu={count}", status=1).stderr
+    assert "the head is not ready: its start commands have not run" in said
+    assert sandbox.ids(kind="worker") == []
+    sandbox.up("--no-autoscaler")
+    sandbox.run("scale", "-y", f"cpu={count}")
+
+
 @pytest.mark.parametrize("count", [1, 2], ids=["unchanged", "more"])
 def test_scale_does_not_call_a_cluster_ready_while_other_workers_are_not(sandbox, count):
     up_with_a_slow_worker(sandbox)

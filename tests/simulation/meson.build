@@ -19,9 +19,18 @@ simulation = executable(
   ),
   dependencies: host_dep,
 )
-test('simulation', simulation, args: ['1', '200'], timeout: 120)
-test('simulation of jobs', simulation, args: ['1000001', '1000025'], timeout: 240)
-test('simulation of failover', simulation, args: ['2000001', '2000008'], timeout: 240)
+
+# With sanitizers a story takes about ten times as long.
+share = get_option('b_sanitize') == 'none' ? 1 : 4
+foreach name, batch : {
+  'simulation': [0, 200],
+  'simulation of jobs': [1000000, 25],
+  'simulation of failover': [2000000, 8],
+}
+  first = batch[0] + 1
+  last = batch[0] + batch[1] / share
+  test(name, simulation, args: [first.to_string(), last.to_string()], timeout: 240)
+endforeach
 
 # Stories that once went wrong.
 foreach seed : [
