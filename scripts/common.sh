@@ -10,6 +10,8 @@ build_packages=(
   libyaml-cpp-dev meson mold ninja-build nlohmann-json3-dev openssh-client pkg-config rsync
   zlib1g-dev
 )
+# shellcheck disable=SC2034 # For the scripts.
+sanitizer_packages=(clang-22 libclang-rt-22-dev)
 
 # Huge pages save a compiler up to a quarter of its time.
 with_huge_pages() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"; }

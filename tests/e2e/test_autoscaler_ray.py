@@ -1,4 +1,6 @@
 """The autoscaler on real SSH hosts with real Ray."""
+import pytest
+
 from beds import ray, wait_until
 from beds.clusters import static_cluster
 
@@ -79,6 +81,7 @@ def test_ray_gets_workers_loses_one_and_gives_them_back(fleet, user):
     assert not any("clusterhost" in args for args in head.processes().values())
 
 
+@pytest.mark.long
 def test_placement_groups_and_requests(fleet, user):
     hosts = fleet.add_many(3)
     cluster = elastic_cluster(user, hosts)

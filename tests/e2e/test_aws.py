@@ -182,6 +182,7 @@ def test_clusters_with_wildcards_in_their_names_stay_apart(aws, user):
     assert (len(aws.instances("running")), aws.resources()) == (1, before)
 
 
+@pytest.mark.long
 def test_calls_do_not_grow_with_nodes(aws, user):
     workers = int(os.environ.get("CLUSTERHOST_TEST_AWS_WORKERS", 48))
     file = user.write(cluster(workers))

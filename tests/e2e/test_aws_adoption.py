@@ -1,6 +1,8 @@
 """Taking over a cluster that Ray's own launcher made, while Ray's autoscaler runs it."""
 import subprocess
 
+import pytest
+
 from beds import ray, tool_bin, wait_until
 from beds.aws import RAY_ROLE, aws_fixture, cluster  # noqa: F401
 
@@ -23,6 +25,7 @@ def autoscalers(host):
     return [pid for pid, args in processes if "/autoscaler/" in args and "/monitor.py" in args]
 
 
+@pytest.mark.long
 def test_a_cluster_of_rays_is_adopted_with_no_instance_replaced(aws, user):
     aws.machines.before_boot = install_ray
     aws.add_role(RAY_ROLE)  # Ray would sleep for half a minute on making it.

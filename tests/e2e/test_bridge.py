@@ -417,6 +417,7 @@ def test_the_key_may_be_kept_from_the_head(toy):
     assert not list(head.home.rglob("client_key"))
 
 
+@pytest.mark.long
 def test_on_a_head_with_docker_the_provider_runs_in_the_container(toy, scratch):
     hosts, queue = autoscaled(toy)
     root = containers.make_root(scratch)

@@ -1,6 +1,8 @@
 """The bridge on Ray's own providers, through autoscaling with real Ray."""
 import subprocess
 
+import pytest
+
 from beds import ray, tool_bin, wait_until
 from beds.aws import RAY_ROLE, aws_fixture, cluster  # noqa: F401
 from beds.bridge import start_coordinator
@@ -66,6 +68,7 @@ def test_rays_aws_provider_stops_a_node_and_revives_it(aws, user):
     assert stopping.ran() == {stopped["InstanceId"]: ["start", "start"]}
 
 
+@pytest.mark.long
 def test_rays_aws_provider_as_an_external_module(aws, user):
     def install(host):
         ray.install(host)

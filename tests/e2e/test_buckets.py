@@ -34,6 +34,7 @@ def put(scratch, user):
     moto.kill()
 
 
+@pytest.mark.long
 def test_s3(put, cluster):
     for name in ("set/a", "set/deep/b", "set2/c", "model"):
         put(name, name + "\n")

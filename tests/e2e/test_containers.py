@@ -90,6 +90,7 @@ def test_commands_and_copies_work_as_without_a_container(cluster, engines):
     assert [engine.containers() for engine in engines] == [{}, {}]
 
 
+@pytest.mark.long
 def test_a_changed_image_or_option_restarts_the_container(cluster, engines):
     head, worker = (engine.host.address for engine in engines)
     cluster.config["initialization_commands"] = [cluster.mark("init")]
@@ -168,6 +169,7 @@ def test_another_containers_name_and_ctrl_c(cluster, engines):
     wait_until(lambda: not sleepers(), "the commands to end")
 
 
+@pytest.mark.long
 def test_a_job_whose_container_dies_is_recovered(cluster, engines, fleet):
     jobs = Jobs(cluster.user, cluster.config)
     jobs.settings(host=fleet.add().address)

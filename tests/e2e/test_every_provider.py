@@ -53,6 +53,7 @@ def running(user, *arguments):
     return [(row["name"], row["running"]) for row in rows]
 
 
+@pytest.mark.long
 def test_each_cluster_is_seen_and_removed_by_name_without_files_or_state(world, user):
     sizes = [(name, 2 if name == "on-hosts" else 1) for name in world]
 

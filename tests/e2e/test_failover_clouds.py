@@ -16,6 +16,7 @@ FULL = [amazon.REGION, "us-east-2"]
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_refused_on_aws_preempted_on_gcp_and_finished_on_kubernetes(
         account, cloud, kubernetes, space, jobs, user):
     account.sign_in(user)

@@ -1,4 +1,5 @@
 """What a newcomer meets on Google Cloud: the defaults, a new project, and the first slice."""
+import pytest
 import yaml
 
 from beds import ray, wait_until
@@ -58,6 +59,7 @@ reserve_tpu_slice("2x2x2", "TPU-V4")
 """
 
 
+@pytest.mark.long
 def test_rays_reservation_of_a_slice_launches_one(cloud, fleet, user):
     cloud.identity.vm_account = HEAD_ACCOUNT
     content = cluster(worker=SLICE)

@@ -34,6 +34,7 @@ def ray_cluster(user, hosts):
     return cluster
 
 
+@pytest.mark.long
 def test_a_dead_gcs_server_is_seen_and_the_workers_rejoin(fleet, user):
     head, worker = hosts = fleet.add_many(2)
     cluster = ray_cluster(user, hosts)
@@ -52,6 +53,7 @@ def test_a_dead_gcs_server_is_seen_and_the_workers_rejoin(fleet, user):
     cluster.run("status", "--check")
 
 
+@pytest.mark.long
 def test_ray_does_not_despair_of_demand_that_we_meet(fleet, user):
     """The file gives no resources, and `ray start` names no autoscaling config."""
     head, worker = hosts = fleet.add_many(2)

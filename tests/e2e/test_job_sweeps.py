@@ -61,6 +61,7 @@ def test_a_wrong_sweep_launches_nothing(jobs, sweeps):
     assert jobs.machines("") == []
 
 
+@pytest.mark.long
 def test_on_aws_each_job_is_prepared_for_or_none_is(aws, user):
     jobs = Jobs(user, cluster())
     assert jobs.launch("[ $N -gt 0 ]", "--each", "N=1,2").stdout == "1\n2\n"

@@ -1,4 +1,6 @@
 """Managed jobs where the controller is another machine."""
+import pytest
+
 from beds import wait_until
 from beds.aws import RAY_ROLE, ZONES, aws_fixture, cluster  # noqa: F401
 from beds.clusters import static_cluster
@@ -45,6 +47,7 @@ def test_on_aws_the_controllers_disk_holds_its_image(aws, user):
     assert int(request["BlockDeviceMapping.1.Ebs.VolumeSize"]) == least > 10
 
 
+@pytest.mark.long
 def test_on_aws_only_what_may_pass_is_tried_again(aws, user):
     jobs = Jobs(user, cluster(head={"InstanceMarketOptions": {"MarketType": "spot"}},
                               availability_zone=",".join(ZONES)))
@@ -76,6 +79,7 @@ def test_on_aws_a_spot_head_may_be_lost_before_its_first_login(aws, user):
     assert len(aws.instances("terminated")) == 2
 
 
+@pytest.mark.long
 def test_on_aws_the_controller_takes_whichever_way_is_open(aws, user):
     aws.add_role(RAY_ROLE)
     jobs = Jobs(user, cluster(security_group={"GroupName": "office"}))
@@ -148,6 +152,7 @@ def test_a_worker_that_dies_unannounced_is_a_loss_and_no_failure(aws, user):
     assert jobs.await_state(id, "succeeded")["recoveries"] == 1
 
 
+@pytest.mark.long
 def test_on_gcp_the_controller_has_the_size_that_the_settings_ask_for(cloud, user):
     cloud.identity.vm_account = f"ray-autoscaler-sa-v1@{PROJECT}.iam.gserviceaccount.com"
     cloud.compute.metadata["enable-oslogin"] = "TRUE"

@@ -7,6 +7,7 @@ import pty
 import socket
 import threading
 
+import pytest
 import yaml
 
 from beds import wait_until
@@ -219,6 +220,7 @@ def test_a_missing_image_fails_without_waiting(space, user):
     assert f"{image}: not found" in errors
 
 
+@pytest.mark.long
 def test_an_evicted_pod_is_explained_and_replaced(space, user):
     small = pod(volumeMounts=[{"name": "small", "mountPath": "/small"}])
     small["spec"]["volumes"] = [{"name": "small", "emptyDir": {"sizeLimit": "1Mi"}}]
@@ -380,6 +382,7 @@ def test_a_restarted_container_is_started_anew(space, user):
     assert [action["reason"] for action in user.plan(file)] == ["it rebooted"]
 
 
+@pytest.mark.long
 def test_the_service_account_of_a_pod(space, user):
     spec = pod_cluster(space, 1, head=able_pod(user), provider={"context": "bed"},
                        autoscaler={"enabled": True})

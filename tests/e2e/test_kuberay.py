@@ -58,6 +58,7 @@ def test_life_of_a_ray_cluster(space, relay, ray_cluster, user):
 
 
 @pytest.mark.parametrize("label", [REPLICA, "replicaIndex", None])
+@pytest.mark.long
 def test_replicas_of_several_hosts(ray_cluster, user, label):
     ray = ray_cluster(group("tpu", 1, numOfHosts=2), replica_label=label)
     scale(user, "tpu=2")
@@ -225,6 +226,7 @@ def test_an_old_pod_that_turns_unready_has_not_failed_to_boot(space, ray_cluster
 
 
 @pytest.mark.parametrize("least", [0, 1])
+@pytest.mark.long
 def test_pods_that_never_start_are_given_up(ray_cluster, user, least):
     ray = ray_cluster(group("gpu", 0, template=pod("localhost/typo:1")))
     ray.edit("add", "/spec/workerGroupSpecs/0/minReplicas", least)
@@ -233,6 +235,7 @@ def test_pods_that_never_start_are_given_up(ray_cluster, user, least):
     assert ray.replicas() == {"gpu": least}
 
 
+@pytest.mark.long
 def test_the_autoscaler_follows_edits_and_outlasts_a_refusal(space, relay, ray_cluster, user):
     ray = ray_cluster(group("cpu", 1))
     (idle,) = ray.pods("cpu")

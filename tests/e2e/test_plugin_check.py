@@ -12,8 +12,8 @@ from beds.providers import FOLDERS, MOCK, POOL, STARTER, cluster_file, mock_mach
 from beds.user import BUILD, SOURCE
 
 LOCAL = BUILD / "plugins/local/local.so"
-in_each_language = pytest.mark.parametrize(
-    "plugin", [MOCK, SOURCE / "tests/plugins/python"], ids=["cpp", "python"])
+PYTHON_MOCK = SOURCE / "tests/plugins/python"
+in_each_language = pytest.mark.parametrize("plugin", [MOCK, PYTHON_MOCK], ids=["cpp", "python"])
 
 # The flaw, the style of service that has it, and the first rule to catch it.
 FLAWS = [
@@ -124,7 +124,8 @@ def test_a_sound_provider_passes_and_is_left_as_it_was(user, mock, style, plugin
 
 
 @pytest.mark.parametrize("flaw, style, rule", FLAWS)
-@in_each_language
+@pytest.mark.parametrize("plugin", [MOCK, pytest.param(PYTHON_MOCK, marks=pytest.mark.long)],
+                         ids=["cpp", "python"])
 def test_a_wrong_provider_is_caught_and_nothing_is_leaked(user, mock, flaw, style, rule, plugin):
     arguments = mock(style, plugin=plugin)
     before = mock_machines(user)

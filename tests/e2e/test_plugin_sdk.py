@@ -78,6 +78,7 @@ def test_from_nothing_to_an_installed_provider(user, sh):
     assert "local" in names and "my-rack" not in names
 
 
+@pytest.mark.long
 def test_the_template_builds_with_clang(sh):
     sh("""clusterhost plugin new rack
           cd rack
@@ -98,6 +99,7 @@ def tutorial(language):
     return code_blocks("writing-a-provider", language)
 
 
+@pytest.mark.long
 def test_the_tutorial_word_for_word(user, sh):
     example = (SOURCE / "examples/rest-pool/provider.cpp").read_text()
     assert "".join(tutorial("cpp")).split() == example.split("\n", 1)[1].split()
@@ -109,6 +111,7 @@ def test_the_tutorial_word_for_word(user, sh):
     assert exports(sh, "pool/build/pool.so") == ["clusterhost_provider_v1"]
 
 
+@pytest.mark.long
 def test_the_tutorials_provider_builds_with_cmake(user, sh, prefix):
     example = prefix / "share/doc/clusterhost/examples/rest-pool"
     user.write(tutorial("cmake")[0], "CMakeLists.txt")

@@ -164,6 +164,7 @@ def test_new_knows_its_languages(user):
     assert user.json("plugin", "new", "rack")["plugin"] == f"{user.cwd}/rack/build/rack.so"
 
 
+@pytest.mark.long
 def test_the_sh_template_passes_the_check_and_autoscales_untouched(user):
     made = user.json("plugin", "new", "my-rack", "--language", "sh")
     assert os.access(made["plugin"], os.X_OK)

@@ -256,6 +256,7 @@ print("finished", flush=True)
 """
 
 
+@pytest.mark.long
 def test_ray_finishes_its_task_on_a_drained_worker(cluster, service, scheduler, fleet):
     hosts = fleet.add_many(3)
     for host in hosts:

@@ -2,6 +2,8 @@
 import json
 import shutil
 
+import pytest
+
 from beds import ray, wait_until
 from beds.clusters import static_cluster
 
@@ -65,6 +67,7 @@ def test_an_ordinary_ray_file(fleet, user):
     assert [ray.processes(host) for host in hosts] == [{}] * 4
 
 
+@pytest.mark.long
 def test_idle_workers_go_first_and_the_rest_rejoin_a_restarted_head(fleet, user):
     head, idle, busy = hosts = fleet.add_many(3)
     cluster = ray_cluster(user, hosts)

@@ -59,6 +59,7 @@ def add_host(fleet, **programs):
     return fleet.add(path=[directory])
 
 
+@pytest.mark.long
 def test_a_mount_leaves_the_client_once_for_nine_nodes(fleet, user, laptop):
     head, *workers = hosts = fleet.add_many(9)
     blob = write_blob(user)

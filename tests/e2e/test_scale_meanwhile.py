@@ -37,8 +37,9 @@ def up_with_a_slow_worker(cluster):
 
 @pytest.mark.parametrize("count", [0, 1], ids=["unchanged", "more"])
 def test_scale_refuses_a_head_whose_stop_commands_have_begun(sandbox, count):
-    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 0
-    sandbox.config.update(head_start_commands=["true"], stop_commands=[sandbox.held("stop")])
+    for type in "cpu", "gpu":
+        sandbox.config["available_node_types"][type]["min_workers"] = 0
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
     sandbox.up("--no-autoscaler")
     down = sandbox.start("down", "-y")
     sandbox.await_mark("stop")

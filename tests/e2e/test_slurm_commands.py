@@ -3,6 +3,8 @@ import re
 import socket
 import time
 
+import pytest
+
 from beds import wait_until
 from beds.clusters import Queue
 from beds.jobs import Jobs
@@ -71,6 +73,7 @@ def use_nodes(cluster):
     assert terminal.wait() == 9
 
 
+@pytest.mark.long
 def test_one_code_serves_every_command_and_more_nodes_than_sessions(slurm):
     make_strict(slurm)
     user = slurm.user("outside")
@@ -124,6 +127,7 @@ def test_on_the_login_node_no_ssh_is_needed(slurm):
     assert slurm.logins() == 0
 
 
+@pytest.mark.long
 def test_the_autoscaler_moves_to_the_login_node_if_the_head_may_not_submit(slurm):
     cluster = slurm.cluster(slurm.user("outside"))
     queue = Queue(cluster)

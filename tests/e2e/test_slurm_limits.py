@@ -1,6 +1,8 @@
 """Queues, time limits and preemption on real Slurm."""
 import time
 
+import pytest
+
 from beds import wait_until
 from beds.jobs import Jobs
 
@@ -32,6 +34,7 @@ def test_a_job_survives_a_preemption_and_a_time_limit(slurm):
     jobs.user.run("controller", "down", "-y")
 
 
+@pytest.mark.long
 def test_workers_outlast_a_queued_head_and_are_replaced_before_they_expire(slurm):
     cluster = slurm.cluster(slurm.user("login"), workers=1)
     cluster.config.update(headless_timeout_s=10, stop_commands=[cluster.mark("stop")])

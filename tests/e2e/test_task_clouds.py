@@ -164,6 +164,7 @@ def test_kubernetes_tells_gpus_by_the_labels_of_nodes(kubernetes, space, user):
         assert found["accelerator"] == "H100"
 
 
+@pytest.mark.long
 def test_a_task_moves_on_to_the_gpu_that_kubernetes_has(kubernetes, space, user):
     """The role for pods may not list nodes, so only the scheduler can tell."""
     place = user.write(pod_cluster(space, head=able_pod(user)))

@@ -9,7 +9,7 @@ cd ~/"$1" 2>/dev/null || exit 0
 read -r boot </proc/sys/kernel/random/boot_id
 boot+=${CLUSTERHOST_BOOT//[^[:alnum:]]/_}
 if [[ $2 == set ]]; then
-  true >"leaving-$boot" >leaving || : # Without the mark, the head is to go all the same.
+  { true >"leaving-$boot" && true >leaving; } || : # Without the mark, the head is to go all the same.
 elif [[ $2 == resume && leaving -nt orders && -e leaving-$boot ]]; then
   say leaving yes
 elif [[ -e leaving ]]; then
