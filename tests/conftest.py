@@ -11,7 +11,7 @@ from beds.clusters import sandbox_cluster
 from beds.fleet import Fleet, ip
 from beds.remote import Service
 from beds.slurm import running as running_slurm
-from beds.user import User, processes_with, signal_all
+from beds.user import User, processes_in, processes_with, signal_all
 
 CLONE_NEWNET = 0x40000000
 
@@ -30,7 +30,7 @@ def scratch():
     path = Path(tempfile.mkdtemp(prefix="ch-", dir="/var/tmp"))
     yield path
     # A watchdog outlives a node whose directory a test has taken from under it.
-    signal_all(processes_with(f"{path}/"), signal.SIGKILL)
+    signal_all(processes_with(f"{path}/") + processes_in(path), signal.SIGKILL)
     shutil.rmtree(path, ignore_errors=True)
 
 

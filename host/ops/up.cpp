@@ -73,6 +73,9 @@ void warn_of_vain_settings(const Cluster& cluster, const Reconciler& reconciler)
   if (const std::string why = scale::why_never_stopped(cluster); !why.empty()) {
     log::warning("autoscaler.idle_stop_minutes will never stop the cluster: {}", why);
   }
+  if (spec.autoscaler.idle_down_minutes && spec.autoscaler.enabled == false) {
+    log::warning("autoscaler.enabled is false, so there is no autostop unless `autoscale` runs");
+  }
   const auto head = reconciler.head_probe();
   if (!spec.auth.authorized_keys.empty() &&
       (cluster.can().self_setup || (head && head->error.empty() && !head->takes_keys))) {

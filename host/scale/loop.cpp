@@ -26,7 +26,9 @@ class NoHead : public Error {
  public:
   NoHead(const std::string& cluster, const std::optional<Node>& head)
       : Error(fmt::format("the cluster {} has no running head", cluster),
-              "start it with `clusterhost up`"),
+              head && head->state == State::failed
+                  ? "`clusterhost up` replaces the head that has failed, and `down` removes it"
+                  : "start it with `clusterhost up`"),
         may_return_(head && head->state == State::unreachable),
         may_cost_(head && !is_off(*head) && head->state != State::terminating) {}
   bool may_return() const { return may_return_; }

@@ -26,6 +26,16 @@ def processes_with(text):
     return found
 
 
+def processes_in(directory):
+    """The pids of the others whose working directories are under it."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/"):
+                found.append(int(pid))
+    return [pid for pid in found if pid != os.getpid()]
+
+
 def signal_all(pids, number):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):

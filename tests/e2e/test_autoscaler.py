@@ -204,6 +204,23 @@ def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue,
     assert f"after all, since {use}" in sandbox.run("monitor", "--no-follow").stdout
 
 
+def test_a_command_that_outlives_its_client_holds_off_the_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    queue.set(1, GPU=8)  # Work that no node can take keeps it up for now.
+    sandbox.up()
+    client = sandbox.start("exec", f"{sandbox.mark('began')}; sleep 8; {sandbox.mark('ended')}")
+    sandbox.await_mark("began")
+    client.kill()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+    assert " ended\n" in sandbox.trace.read_text()
+
+
+def test_up_warns_that_there_is_no_autostop_without_the_autoscaler(sandbox):
+    sandbox.config["autoscaler"] = {"enabled": False, "idle_down_minutes": 60}
+    assert "there is no autostop" in sandbox.up().stderr
+
+
 def test_a_head_that_is_shutting_down_takes_no_command(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     sandbox.config["stop_commands"] = [sandbox.held("stop")]

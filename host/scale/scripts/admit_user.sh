@@ -6,5 +6,8 @@ if [[ ~/$1/leaving -nt ~/$1/orders ]] && ! flock -sn ~/"$1/lock" true; then
   echo "  run 'clusterhost up' to have it back" >&2
   exit 1
 fi
+# The autostop knows a command by this shell, which gets SIGTERM if it is a killed client's child.
+# Bash runs a trap only once the command has ended.
+trap 'exit 143' TERM
 # A short command may be over before the autostop next looks.
 [[ ! -d ~/$1 ]] || true 2>/dev/null >~/"$1/used"
