@@ -24,6 +24,7 @@ embedded = {
     'node/scripts/say.sh',
     'node/scripts/turns.sh',
     'plugin/scripts/start_up_files.sh',
+    'scale/scripts/own_commands.sh',
     'sync/scripts/claims.sh',
     'sync/scripts/discard_draft.sh',
   ),

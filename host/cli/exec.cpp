@@ -14,7 +14,7 @@
 #include "node/own_ray.hpp"
 #include "node/variables.hpp"
 #include "ops/mounts.hpp"
-#include "scale/autoscaler_files.hpp"
+#include "scale/users.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 #include "transport/scripts.hpp"
@@ -31,7 +31,8 @@ Flags session_flags() {
 }
 
 Flag stop_flag() {
-  return {"stop", 0, "", "Afterwards, stop the cluster, or remove it if it cannot be stopped"};
+  return {"stop", 0, "",
+          "Afterwards, stop the cluster. A sandbox, and what cannot be stopped, is removed"};
 }
 
 /// Gives each of several readers all of standard input, which is read only as they need it.
@@ -116,6 +117,7 @@ class Visit {
 
   int run(const std::string& command) {
     if (cluster_->can().shares_computer) guard_command(command);
+    warn_of_stop(call_, *cluster_);
     confirm_nodes();
     int status = 0;
     try {

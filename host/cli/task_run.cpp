@@ -14,7 +14,7 @@
 #include "node/variables.hpp"
 #include "ops/copy.hpp"
 #include "ops/mounts.hpp"
-#include "scale/autoscaler_files.hpp"
+#include "scale/users.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 #include "task/assignment.hpp"
@@ -223,6 +223,7 @@ int run_task(const Invocation& call, const ClusterFile& document) {
     cluster->list();
     start_if_need_be(call, *cluster, given);
   }
+  warn_of_stop(call, *cluster);
   const RuleSource rules =
       rules_from(cluster_file.plugins.empty() ? call.all("plugin") : cluster_file.plugins);
   return carry_out(call, *cluster, rules(cluster->spec().provider), task);

@@ -286,6 +286,12 @@ void start_if_need_be(const Invocation& call, Cluster& cluster, const Variables&
   ops::up(cluster, request);
 }
 
+void warn_of_stop(const Invocation& call, const Cluster& cluster) {
+  if (!call.has("stop") || !cluster.can().shares_computer) return;
+  log::warning(
+      "--stop will remove this sandbox with its files; `clusterhost stop` would keep them");
+}
+
 void stop_after_command(Cluster& cluster, const Node& node) {
   // The flag is the user's word for it.
   ops::down(cluster, {.goal = {.stop = !cluster.can().shares_computer},

@@ -8,6 +8,8 @@ namespace clusterhost::cli {
 /// that is ready. The cluster keeps the variables that are not `given`.
 void start_if_need_be(const Invocation& call, Cluster& cluster, const Variables& given,
                       bool always = false);
+/// For --stop, before the command.
+void warn_of_stop(const Invocation& call, const Cluster& cluster);
 /// For --stop. `node` is one that the command ran on.
 void stop_after_command(Cluster& cluster, const Node& node);
 

@@ -93,8 +93,11 @@ void Lease::see_to_watchdog(Start& start) {
                     !start.is_repeated;
   if (start.is_done && !anew) {
     if (report_.is_checked) note_problem(report_.problem);
-    // It may have been killed since, along with its supervisor.
-    if (Clock::now() < start.next_look || report_.has_begun_removal) return;
+    // It may have been killed since, along with its supervisor. A host that is released keeps none.
+    const Node* listed = cluster_.find(head().id);
+    const bool is_ours =
+        listed && listed->state == State::running && instance_of(*listed) == instance_of(head());
+    if (Clock::now() < start.next_look || !is_ours || report_.has_begun_removal) return;
   }
   if (Clock::now() < start.next_try) return;
   try {

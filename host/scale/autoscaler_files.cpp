@@ -92,9 +92,4 @@ std::unique_ptr<HeadLock> AutoscalerFiles::take_autoscaler_lock(std::function<vo
   }
 }
 
-TransportPtr reach_for_user(Cluster& cluster, const Node& node) {
-  const ScriptCall guard{scripts::admit_user, {AutoscalerFiles(cluster, node).dir()}};
-  return with_prelude(cluster.reach(node).host, is_head(node) ? guard.text() : "");
-}
-
 }  // namespace clusterhost::scale

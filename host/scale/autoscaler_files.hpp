@@ -58,8 +58,4 @@ class AutoscalerFiles {
   Node head_;
 };
 
-/// The way to a node's host for a user's command. A head notes that as use, or refuses it if it is
-/// leaving.
-TransportPtr reach_for_user(Cluster& cluster, const Node& node);
-
 }  // namespace clusterhost::scale

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "fleet/schedule.hpp"
-#include "node/shell.hpp"
 #include "plan/plan.hpp"
 #include "scale/head_bundle.hpp"
-#include "scale/scripts.hpp"
+#include "scale/users.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -63,10 +62,26 @@ bool Autostop::is_due() {
     outlook = "not while " + use;
     return false;
   }
-  const double left = cluster_.spec().autoscaler.idle_down_minutes.value() * 60 -
-                      std::chrono::duration<double>(Clock::now() - used_at_).count();
-  outlook = fmt::format("in {:.0f} s", std::max(left, 0.0));
-  return left <= 0;
+  // Workers may be many, so all are asked only when the time is up.
+  if (!workers_in_use_.empty() || seconds_left() <= 0) look_at_workers();
+  outlook = workers_in_use_.empty()
+                ? fmt::format("in {:.0f} s", std::max(seconds_left(), 0.0))
+                : "not while a command is running on " + label_of(workers_in_use_.front());
+  return workers_in_use_.empty() && seconds_left() <= 0;
+}
+
+double Autostop::seconds_left() const {
+  return cluster_.spec().autoscaler.idle_down_minutes.value() * 60 -
+         std::chrono::duration<double>(Clock::now() - used_at_).count();
+}
+
+void Autostop::look_at_workers() {
+  std::vector<Node> workers = workers_in_use_;
+  if (workers.empty())
+    std::ranges::copy_if(cluster_.nodes(), std::back_inserter(workers), is_worker);
+  WorkerUse use = find_commands(cluster_, workers);
+  workers_in_use_ = std::move(use.in_use);
+  used_at_ = std::max(used_at_, use.last.value_or(used_at_));
 }
 
 /// False if a client has given new orders. A report that cannot be written holds nothing up.
@@ -92,8 +107,11 @@ bool Autostop::run_if_due() {
   autoscaler_.let_go();
   {
     const Semaphore::Slot turn(autoscaler_.asking);
-    const auto has_same_orders = [this] { return autoscaler_.has_same_orders({}); };
-    if (!remove_own_workers(cluster_, removal_while(has_same_orders))) return false;
+    const auto is_wanted = [this] {
+      look_at_workers();
+      return workers_in_use_.empty() && autoscaler_.has_same_orders({});
+    };
+    if (!remove_own_workers(cluster_, removal_while(is_wanted))) return false;
   }
   if (is_head_unused() && remove_head()) return true;
   autoscaler_.files.mark_leaving(false);
@@ -162,10 +180,7 @@ bool Autostop::has_head_gone() {
 /// Who is using the head, in a few words, or nothing.
 std::string Autostop::find_user() {
   const Semaphore::Slot turn(autoscaler_.asking);  // Or else our own demand_command would be found.
-  const bool is_shared = cluster_.can().shares_computer || cluster_.can().shares_hosts;
-  const ScriptCall call{scripts::find_user, {is_shared ? "yes" : "", autoscaler_.files.dir()}};
-  const std::string said = cluster_.reach(head_).host->check("see who is logged in", call);
-  return join(parse_answers(said)["user"], "");
+  return scale::find_user(cluster_, head_);
 }
 
 }  // namespace clusterhost::scale

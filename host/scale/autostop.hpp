@@ -48,6 +48,8 @@ class Autostop {
 
  private:
   bool is_due();
+  double seconds_left() const;
+  void look_at_workers();
   bool announce();
   bool is_head_unused();
   OwnRemoval removal_while(std::function<bool()> is_wanted) const;
@@ -60,6 +62,7 @@ class Autostop {
   Autoscaler autoscaler_;
   Goal::Down down_;
   std::string work_;
+  std::vector<Node> workers_in_use_;
   Clock::time_point used_at_ = Clock::now();
 };
 

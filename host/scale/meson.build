@@ -13,6 +13,7 @@ layer_sources = files(
   'provider_check.cpp',
   'report.cpp',
   'shrinker.cpp',
+  'users.cpp',
   'worker_pool.cpp',
   'source.cpp',
   'succession.cpp',
@@ -28,6 +29,7 @@ layer_sources += custom_target(
   input: [
     'scripts/admit_user.sh',
     'scripts/find_user.sh',
+    'scripts/last_command.sh',
     'scripts/mark_leaving.sh',
     'scripts/ray_python.sh',
     'scripts/read_autoscaler.sh',

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fleet/schedule.hpp"
+#include "scale/users.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
@@ -48,6 +50,10 @@ bool Shrinker::shrink(bool idle_too) {
   autoscaler_.reconciler.propose();
   autoscaler_.read_load();
   if (!look()) return true;
+  const std::set<NodeId> unused = find_unused(view, idle);
+  if (!look()) return true;
+  std::erase_if(idle,
+                [&](std::size_t unit) { return !unused.contains(view.members[unit].front().id); });
   for (const auto& [unit, reason] : view.casualties) {
     pool.give_up(view.members[unit], reason, !set_aside_if_locked_out(view.members[unit]));
   }
@@ -62,6 +68,20 @@ bool Shrinker::shrink(bool idle_too) {
   }
   autoscaler_.reconciler.aim(autoscaler_.goal);
   return true;
+}
+
+/// Of the idle units, the first hosts of those where no user's command is running. The pool learns
+/// when each last ran one.
+std::set<NodeId> Shrinker::find_unused(const WorkerPool::View& view,
+                                       const std::vector<std::size_t>& idle) {
+  std::set<NodeId> unused;
+  run_concurrently(idle.size(), concurrency_limit(), [&](std::size_t i) {
+    const std::vector<Node>& hosts = view.members[idle[i]];
+    const WorkerUse use = find_commands(cluster_, hosts);
+    if (use.last) autoscaler_.pool.note_use(hosts.front(), *use.last);
+    if (use.in_use.empty()) unused.insert(hosts.front().id);
+  });
+  return unused;
 }
 
 void Shrinker::wind_down(const WorkerPool::View& view) {

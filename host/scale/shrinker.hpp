@@ -30,6 +30,7 @@ class Shrinker {
 
  private:
   WorkerPool::View survey() const;
+  std::set<NodeId> find_unused(const WorkerPool::View& view, const std::vector<std::size_t>& idle);
   void wind_down(const WorkerPool::View& view);
   bool set_aside_if_locked_out(const std::vector<Node>& hosts);
   void drain(const WorkerPool::View& view, const std::vector<std::size_t>& idle);

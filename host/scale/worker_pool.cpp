@@ -221,7 +221,10 @@ void WorkerPool::add_host(View& view, std::size_t index, const NodeState& host,
              : source_ == SourceKind::command && goal_.serving.contains(instance_of(node));
   const auto reported_idle = matching.idle_seconds(node);
   unit.working = unit.working || (is_watched && !is_head(node) && !reported_idle);
-  const auto idle = serves ? reported_idle : std::nullopt;
+  auto idle = serves ? reported_idle : std::nullopt;
+  if (idle && state.used_at) {
+    idle = std::min(*idle, std::chrono::duration<double>(Clock::now() - *state.used_at).count());
+  }
   unit.idle_seconds = std::min(unit.idle_seconds, idle);  // Busy is the least of all.
   const auto& declared =
       offer.hosts[std::min<std::size_t>(node.host_index, offer.hosts.size() - 1)];

@@ -38,6 +38,8 @@ class WorkerPool {
   void forget_departed();
   /// Has these hosts removed. With `at_fault`, that counts against a new node's type.
   void give_up(const std::vector<Node>& hosts, const std::string& reason, bool at_fault);
+  /// A user's command has run on this node, which is therefore idle only since then.
+  void note_use(const Node& node, Clock::time_point at) { track(node).used_at = at; }
   void note_drained(const Unit& unit) { succession_.note_drained(unit); }
   /// Which of the decision's spare units to take out of the queue now. With `waits`, each is kept
   /// for a while first, since demand comes in waves and a place in the queue is hard to regain.
@@ -47,6 +49,7 @@ class WorkerPool {
   struct Track {
     bool is_new = false;  ///< We have seen it come, and it has not taken work yet.
     std::optional<Clock::time_point> joined_at;
+    std::optional<Clock::time_point> used_at;
     std::optional<Clock::time_point> missed_since;  ///< Since when Ray has not listed it.
   };
 

@@ -216,6 +216,23 @@ def test_a_command_that_outlives_its_client_holds_off_the_autostop(sandbox, queu
     assert " ended\n" in sandbox.trace.read_text()
 
 
+@pytest.mark.parametrize("by", ["autostop", "idle timeout"])
+def test_a_command_on_a_worker_keeps_it(sandbox, queue, by):
+    if by == "autostop":
+        sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+        sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    else:
+        sandbox.config["idle_timeout_minutes"] = 0.03
+    queue.set(1, CPU=2)
+    sandbox.up()
+    (worker,) = sandbox.await_workers(1)
+    client = sandbox.start("exec", "--node", worker, f"{sandbox.mark('began')}; sleep 12")
+    sandbox.await_mark("began")
+    queue.set(idle=sandbox.ids())
+    assert client.wait() == 0
+    wait_until(lambda: len(machines(sandbox)) == (by != "autostop"), "the worker to go")
+
+
 def test_up_warns_that_there_is_no_autostop_without_the_autoscaler(sandbox):
     sandbox.config["autoscaler"] = {"enabled": False, "idle_down_minutes": 60}
     assert "there is no autostop" in sandbox.up().stderr

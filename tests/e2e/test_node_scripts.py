@@ -261,8 +261,8 @@ def cases():
 CASES = cases()
 TESTED_ELSEWHERE = {"copy_bucket", "find_user", "load_variables", "run_masked"}
 PARTS = {"claim_copy", "claims", "containers", "discard_draft", "end_ray_autoscaler",
-         "keep_attempt", "lease", "link_head_file", "process_groups", "report_attempt",
-         "say", "service_processes", "start_up_files", "supervisor", "turns"}
+         "keep_attempt", "lease", "link_head_file", "own_commands", "process_groups",
+         "report_attempt", "say", "service_processes", "start_up_files", "supervisor", "turns"}
 WRITE_NOTHING = {"after_login", "attempt_status", "bash_completion", "check_health", "check_ray",
                  "container_step", "is_vital", "launcher", "login_filter",
                  "login_shell", "login_variables", "make_way", "on_terminal", "other_machine",
@@ -270,7 +270,8 @@ WRITE_NOTHING = {"after_login", "attempt_status", "bash_completion", "check_heal
                  "skip_preamble", "stand_in", "start_container", "stop_marked", "terminal_session",
                  "tmux_session", "witness"}
 """In the home, that is."""
-WRITE_NOTHING |= {"find_outputs", "hold_results", "list_unfetched", "log_in_to_registry"}
+WRITE_NOTHING |= {"find_outputs", "hold_results", "last_command", "list_unfetched",
+                  "log_in_to_registry"}
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 

@@ -173,7 +173,8 @@ def test_flags_inside_a_command_are_never_taken_for_ours(sandbox):
 
 
 def test_exec_start_and_stop(sandbox):
-    assert sandbox.exec("--start", "--stop", "echo $((6 * 7)); exit 3", status=3) == "42\n"
+    done = sandbox.run("exec", "--start", "--stop", "echo $((6 * 7)); exit 3", status=3)
+    assert done.stdout == "42\n" and "--stop will remove this sandbox" in done.stderr
     assert len(sandbox.ran()) == 4 and sandbox.nodes() == []
 
 

@@ -3,15 +3,14 @@
 # pseudo-terminal. A shell counts only while somebody is connected to it, as tmux and containers keep
 # theirs. A command that has ended counts once, by the note that admit_user.sh has left.
 source host/node/scripts/say.sh
+source host/scale/scripts/own_commands.sh
 shared=$1 note=~/$2/used
 found() {
-  [[ $shared ]] && ! grep -qszxF "HOME=$HOME" "/proc/$1/environ" && return
+  is_ours "$shared" "$1" || return
   say user "$2 (process $1)"
   exit 0
 }
-for file in $(grep -lsE 'clusterhost-comman[d]-' /proc/[0-9]*/cmdline); do
-  found "${file//[^0-9]/}" 'a command is running'
-done
+pid=$(own_command "$shared") && found "$pid" 'a command is running'
 for file in $(grep -lsE '\) [A-Z]( [0-9]+){3} 3[4-6][0-9]{3} ' /proc/[0-9]*/stat); do
   { read -r stat <"$file" && read -r name <"${file%stat}comm"; } 2>/dev/null || continue
   set -- "${stat%% *}" ${stat##*) }

@@ -1,0 +1,55 @@
+#include "scale/users.hpp"
+
+#include <algorithm>
+
+#include "fleet/schedule.hpp"
+#include "node/shell.hpp"
+#include "scale/autoscaler_files.hpp"
+#include "scale/scripts.hpp"
+#include "support/log.hpp"
+
+namespace clusterhost::scale {
+namespace {
+
+/// Where admit_user.sh leaves its note.
+std::string note_dir(Cluster& cluster, const Node& node) {
+  return is_head(node) ? AutoscalerFiles(cluster, node).dir() : cluster.relative_node_dir(node);
+}
+
+std::map<std::string, Strings> ask_of_use(Cluster& cluster, const Node& node, ScriptCall call) {
+  const bool is_shared = cluster.can().shares_computer || cluster.can().shares_hosts;
+  call.arguments = {is_shared ? "yes" : "", note_dir(cluster, node)};
+  return parse_answers(cluster.reach(node).host->check("see who is logged in", call));
+}
+
+}  // namespace
+
+TransportPtr reach_for_user(Cluster& cluster, const Node& node) {
+  const ScriptCall guard{scripts::admit_user, {note_dir(cluster, node)}};
+  return with_prelude(cluster.reach(node).host, guard.text());
+}
+
+std::string find_user(Cluster& cluster, const Node& head) {
+  return join(ask_of_use(cluster, head, {scripts::find_user})["user"], "");
+}
+
+WorkerUse find_commands(Cluster& cluster, const std::vector<Node>& workers) {
+  WorkerUse use;
+  run_concurrently(workers.size(), concurrency_limit(), [&](std::size_t i) {
+    if (workers[i].state != State::running) return;
+    try {
+      const Deadline deadline(10s, "it does not answer");
+      auto said = ask_of_use(cluster, workers[i], {scripts::last_command});
+      if (said.contains("running")) use.in_use.push_back(workers[i]);
+      if (!said.contains("running") && !said.contains("age")) return;
+      // A shared home's clock may be ahead of the node's.
+      const std::chrono::seconds age(std::max(std::atol(join(said["age"], "").c_str()), 0L));
+      use.last = std::max(use.last, std::optional(Clock::now() - age));
+    } catch (const Error& error) {
+      log::debug("{}: {}", label_of(workers[i]), error.what());
+    }
+  });
+  return use;
+}
+
+}  // namespace clusterhost::scale

@@ -1,0 +1,23 @@
+// Users' own commands and terminals, of which the source of demand knows nothing.
+#pragma once
+
+#include "fleet/cluster.hpp"
+
+namespace clusterhost::scale {
+
+/// The way to a node's host for a user's command. The node notes that as use. A head that is
+/// leaving refuses it.
+TransportPtr reach_for_user(Cluster& cluster, const Node& node);
+
+/// Who is using the head, in a few words, or nothing.
+std::string find_user(Cluster& cluster, const Node& head);
+
+struct WorkerUse {
+  std::vector<Node> in_use;               ///< Those on which a command is running.
+  std::optional<Clock::time_point> last;  ///< When any of them last ran one.
+};
+
+/// A worker that does not answer counts as unused, or it would never be removed.
+WorkerUse find_commands(Cluster& cluster, const std::vector<Node>& workers);
+
+}  // namespace clusterhost::scale
