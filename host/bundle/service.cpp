@@ -55,7 +55,7 @@ Service::Status Service::status() {
 
 void Service::read_log(int lines, bool follow, const Sink& sink) {
   Output output;
-  output.status = run_interruptibly(
+  output.status = watch_interruptibly(
       *host_, fmt::format("tail -n {} {} ~/{}/log; exit", lines, follow ? "-F" : "", dir_),
       {.out = sink, .err = keep_tail(output.err, 4096)});
   if (output.status == 0) return;

@@ -10,6 +10,7 @@
 #include "node/container.hpp"
 #include "node/delivery.hpp"
 #include "ops/copy.hpp"
+#include "scale/users.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::cli {
@@ -86,12 +87,18 @@ void report(const Invocation& call, const std::vector<Node>& nodes, const char* 
 
 std::vector<Node> send_mounts(const Invocation& call, Cluster& cluster,
                               const std::vector<Mount>& mounts, const Digests& digests) {
+  std::optional<scale::KeepAwake> awake;
+  const auto choose = [&] {
+    std::vector<Node> nodes = choose_nodes(call, cluster);
+    awake.emplace(cluster, nodes);
+    return nodes;
+  };
   return ops::copy_mounts(cluster, {.mounts = mounts,
                                     .digests = digests,
                                     .deletes = call.has("delete"),
                                     .lock_timeout = lock_timeout(call),
                                     .list = [&] { cluster.list(scope_of(call)); },
-                                    .choose = [&] { return choose_nodes(call, cluster); },
+                                    .choose = choose,
                                     .on_each = on_each_node});
 }
 
@@ -113,6 +120,7 @@ std::vector<Node> send_paths(const Invocation& call, Cluster& cluster) {
 
   find_nodes(call, cluster);
   std::vector<Node> nodes = choose_nodes(call, cluster);
+  const scale::KeepAwake awake(cluster, nodes);
   if (transfer.mirrors) {
     on_each_node(nodes, [&](const Node& node) {
       const ScriptCall question{scripts::is_vital, {plain_remote_path(written)}};
@@ -203,6 +211,7 @@ int rsync_down(const Invocation& call) {
   const auto nodes = choose_nodes(call, *cluster);
   const std::string source = explicit_paths ? remote_path(spec, call.arguments[1]) : "";
   if (!explicit_paths && !call.has("all-nodes")) confirm_overwriting(call, spec, nodes.front());
+  const scale::KeepAwake awake(*cluster, nodes);
   on_each_node(nodes, [&](const Node& node) {
     std::string folder = node.id;
     std::replace(folder.begin(), folder.end(), '/', '_');

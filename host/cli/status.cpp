@@ -203,15 +203,15 @@ void print_logs(const Invocation& call) {
       print(printable(std::exchange(text, {})));
     };
     Output output;
-    output.status =
-        run_interruptibly(*cluster->reach(node).host,
-                          read_log_script(*cluster, node, call.number("lines").value_or(0), follow),
-                          {.out =
-                               [&](std::string_view data) {
-                                 lines.feed(data);
-                                 pass_on();
-                               },
-                           .err = keep_tail(output.err, 4096)});
+    output.status = watch_interruptibly(
+        *cluster->reach(node).host,
+        read_log_script(*cluster, node, call.number("lines").value_or(0), follow),
+        {.out =
+             [&](std::string_view data) {
+               lines.feed(data);
+               pass_on();
+             },
+         .err = keep_tail(output.err, 4096)});
     lines.finish();
     pass_on();
     if (json && !text.empty()) texts[node.id] = printable(text);

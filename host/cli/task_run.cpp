@@ -174,6 +174,7 @@ int carry_out(const Invocation& call, Cluster& cluster, const FileRules& rules,
   if (task.recovery != task::Recovery()) log::warning("job_recovery applies only to `jobs launch`");
   task::Execution execution = task::execution_of(task);
   execution.gpus = assigned.gpus;
+  std::optional<scale::KeepAwake> awake(std::in_place, cluster, assigned.ranks);
   execution.setup.insert(0, send_mounts(task, cluster, assigned.ranks));
   int status = cut_short_status;
   std::exception_ptr failed_setup;
@@ -192,6 +193,7 @@ int carry_out(const Invocation& call, Cluster& cluster, const FileRules& rules,
     if (error.failures().empty()) throw;
     failed_setup = std::current_exception();
   }
+  awake.reset();
   if (call.has("stop")) stop_after_command(cluster, assigned.ranks.front());
   if (failed_setup) std::rethrow_exception(failed_setup);
   return status;

@@ -79,9 +79,9 @@ std::string stop_marked_script(const std::string& marker) {
 namespace {
 
 /// Calls `start` with the script, marked so that it can be found and ended if the call fails.
-void interruptibly(Transport& node, const std::string& script,
+void interruptibly(Transport& node, const char* kind, const std::string& script,
                    const std::function<void(const std::string&)>& start) {
-  const std::string marker = "clusterhost-command-" + random_token();
+  const std::string marker = fmt::format("clusterhost-{}-{}", kind, random_token());
   Tasks command;
   command.spawn([&] { start(fmt::format(": {}; {}", marker, script)); });
   const auto stop = [&] {
@@ -104,13 +104,21 @@ void interruptibly(Transport& node, const std::string& script,
 
 int run_interruptibly(Transport& node, const std::string& script, const Streams& streams) {
   int status = 0;
-  interruptibly(node, script, [&](const auto& marked) { status = node.run(marked, streams); });
+  interruptibly(node, "command", script,
+                [&](const auto& marked) { status = node.run(marked, streams); });
+  return status;
+}
+
+int watch_interruptibly(Transport& node, const std::string& script, const Streams& streams) {
+  int status = 0;
+  interruptibly(node, "watch", script,
+                [&](const auto& marked) { status = node.run(marked, streams); });
   return status;
 }
 
 Output ask_interruptibly(Transport& node, const std::string& script) {
   Output output;
-  interruptibly(node, script, [&](const auto& marked) {
+  interruptibly(node, "watch", script, [&](const auto& marked) {
     output = node.ask("exec " + shell_join(bash_argv(marked)));
   });
   return output;

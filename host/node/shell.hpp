@@ -36,7 +36,10 @@ std::string stop_marked_script(const std::string& marker);
 
 /// Runs a script, and stops it on the node if the task is cancelled.
 int run_interruptibly(Transport& node, const std::string& script, const Streams& streams);
-/// Like `run_interruptibly`, but through Transport::ask. For a command that is run again and again.
+/// The same for one that only reads a log, which the autoscaler is not to take for use of the node.
+int watch_interruptibly(Transport& node, const std::string& script, const Streams& streams);
+/// Like `watch_interruptibly`, but through Transport::ask. For a command that is run again and
+/// again.
 Output ask_interruptibly(Transport& node, const std::string& script);
 
 inline constexpr auto heartbeat_interval = 5s;

@@ -6,6 +6,7 @@
 #include "node/shell.hpp"
 #include "scale/autoscaler_files.hpp"
 #include "scale/scripts.hpp"
+#include "scale/source.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
@@ -22,11 +23,43 @@ std::map<std::string, Strings> ask_of_use(Cluster& cluster, const Node& node, Sc
   return parse_answers(cluster.reach(node).host->check("see who is logged in", call));
 }
 
+/// Well within the shortest time after which a node may go.
+Duration noting_period(const ClusterSpec& spec) {
+  double seconds =
+      60 * std::min(spec.idle_timeout_minutes, spec.autoscaler.idle_down_minutes.value_or(2));
+  for (const auto& [name, type] : spec.node_types) {
+    seconds = std::min(seconds, type.idle_timeout_s.value_or(seconds));
+  }
+  return std::chrono::ceil<Duration>(
+      std::chrono::duration<double>(std::clamp(seconds / 4, 0.5, 30.0)));
+}
+
 }  // namespace
 
 TransportPtr reach_for_user(Cluster& cluster, const Node& node) {
   const ScriptCall guard{scripts::admit_user, {note_dir(cluster, node)}};
   return with_prelude(cluster.reach(node).host, guard.text());
+}
+
+KeepAwake::KeepAwake(Cluster& cluster, std::vector<Node> nodes)
+    : cluster_(cluster), nodes_(std::move(nodes)) {
+  const ClusterSpec& spec = cluster.spec();
+  if (!spec.autoscaler.idle_down_minutes && source_kind(spec) == SourceKind::none) return;
+  note_use();
+  noting_.spawn([this] {
+    for (;; note_use()) sleep_for(noting_period(cluster_.spec()));
+  });
+}
+
+void KeepAwake::note_use() {
+  run_concurrently(nodes_.size(), concurrency_limit(), [&](std::size_t i) {
+    if (nodes_[i].state != State::running) return;
+    try {
+      reach_for_user(cluster_, nodes_[i])->ask(":");
+    } catch (const Error& error) {
+      log::debug("{}: {}", label_of(nodes_[i]), error.what());  // The work itself will meet it.
+    }
+  });
 }
 
 std::string find_user(Cluster& cluster, const Node& head) {

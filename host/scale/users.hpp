@@ -9,6 +9,19 @@ namespace clusterhost::scale {
 /// leaving refuses it.
 TransportPtr reach_for_user(Cluster& cluster, const Node& node);
 
+/// While it lives, the nodes count as in use. For work that takes many connections, such as a copy.
+class KeepAwake {
+ public:
+  KeepAwake(Cluster& cluster, std::vector<Node> nodes);
+
+ private:
+  void note_use();
+
+  Cluster& cluster_;
+  std::vector<Node> nodes_;
+  Tasks noting_;
+};
+
 /// Who is using the head, in a few words, or nothing.
 std::string find_user(Cluster& cluster, const Node& head);
 

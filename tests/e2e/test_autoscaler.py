@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from beds import wait_until
+from beds.bare import add_script
 from beds.clusters import Queue, static_cluster
 
 
@@ -231,6 +232,36 @@ def test_a_command_on_a_worker_keeps_it(sandbox, queue, by):
     queue.set(idle=sandbox.ids())
     assert client.wait() == 0
     wait_until(lambda: len(machines(sandbox)) == (by != "autostop"), "the worker to go")
+
+
+@pytest.mark.parametrize("work", ["setup", "copy"])
+def test_a_tasks_setup_and_a_copy_hold_off_the_autostop(sandbox, queue, work):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.06
+    queue.set(1, GPU=8)
+    sandbox.up()
+    slowly = f"{sandbox.mark('began')}; sleep 12"
+    if work == "setup":
+        task = sandbox.user.write({"setup": slowly, "run": "true"}, "task.yaml")
+        client = sandbox.start("run", task)
+    else:
+        (sandbox.user.cwd / "bin").mkdir()
+        add_script(sandbox.user.cwd / "bin/rsync", f'{slowly}; PATH=${{PATH#*:}} exec rsync "$@"')
+        sandbox.user.env["PATH"] = f"{sandbox.user.cwd}/bin:{sandbox.user.env['PATH']}"
+        client = sandbox.start("rsync-down", "~/.bashrc", "got")
+    sandbox.await_mark("began")
+    queue.set(idle=sandbox.ids())
+    assert client.wait() == 0 and machines(sandbox)
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
+def test_watching_is_no_use(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    queue.set(1, GPU=8)
+    sandbox.up()
+    for follower in (sandbox.start("monitor"), sandbox.start("logs", "--follow")):
+        assert follower.stdout.readline()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
 
 
 def test_up_warns_that_there_is_no_autostop_without_the_autoscaler(sandbox):

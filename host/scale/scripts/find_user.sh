@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2013,SC2086 # What is taken from /proc is plain words.
-# find_user SHARES_COMPUTER DIR: finds our own `exec`, `submit` and `logs`, and whatever is on a
+# find_user SHARES_COMPUTER DIR: finds our own `exec`, `run` and `submit`, and whatever is on a
 # pseudo-terminal. A shell counts only while somebody is connected to it, as tmux and containers keep
 # theirs. A command that has ended counts once, by the note that admit_user.sh has left.
 source host/node/scripts/say.sh
