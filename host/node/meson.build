@@ -38,6 +38,7 @@ layer_sources += custom_target(
     'scripts/lease.sh',
     'scripts/leave_journal.sh',
     'scripts/load_variables.sh',
+    'scripts/mark_going.sh',
     'scripts/lock.sh',
     'scripts/login_shell.sh',
     'scripts/make_way.sh',

@@ -4,6 +4,7 @@
 #include "node/guests.hpp"
 #include "node/scripts.hpp"
 #include "node/steps.hpp"
+#include "support/log.hpp"
 
 namespace clusterhost {
 namespace {
@@ -34,6 +35,17 @@ void clear(Cluster& cluster, const Node& node, Boxed<NodeRecord> record) {
 }
 
 }  // namespace
+
+void turn_users_away(Cluster& cluster, const Node& worker) {
+  if (worker.state != State::running || cluster.can().self_setup) return;
+  try {
+    const Deadline deadline(10s, "it does not answer");
+    const ScriptCall call{scripts::mark_going, {cluster.relative_node_dir(worker)}};
+    cluster.reach(worker).host->check("mark it as going", call);
+  } catch (const Error& error) {
+    log::debug("{}: {}", label_of(worker), error.what());
+  }
+}
 
 bool vacate(Cluster& cluster, const Node& node, bool runs_commands,
             const std::function<void()>& check) {

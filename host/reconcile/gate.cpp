@@ -356,6 +356,10 @@ void RemovalGate::vacate_all(const Batch& batch, bool runs_commands,
   tasks.spawn([&] {
     run_concurrently(batch.size(), concurrency_limit(), [&](std::size_t i) {
       const Node& node = batch[i]->node;
+      // Nobody knows of the autoscaler's removals, and stop_commands may take minutes.
+      if (authority_.is_standing && is_worker(node) && !goal_.spec.stop.empty()) {
+        turn_users_away(cluster_, node);
+      }
       try {
         checks_.vacated(node, vacate(cluster_, node, runs_commands, check_if_lost));
       } catch (const Refused&) {

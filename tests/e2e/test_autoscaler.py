@@ -254,6 +254,19 @@ def test_a_tasks_setup_and_a_copy_hold_off_the_autostop(sandbox, queue, work):
     wait_until(lambda: machines(sandbox) == [], "the cluster to go")
 
 
+def test_a_worker_that_is_being_removed_takes_no_command(sandbox, queue):
+    sandbox.config.update(idle_timeout_minutes=0.02, stop_commands=[sandbox.held("stop")])
+    queue.set(1, CPU=2)
+    sandbox.up()
+    (worker,) = sandbox.await_workers(1)
+    queue.set(idle=[worker])
+    sandbox.await_mark("stop")
+    said = sandbox.run("exec", "--node", worker, sandbox.mark("user"), status=1).stderr
+    assert "this worker is being removed" in said and " user\n" not in sandbox.trace.read_text()
+    sandbox.release()
+    sandbox.await_workers(0)
+
+
 def test_watching_is_no_use(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     queue.set(1, GPU=8)

@@ -191,7 +191,9 @@ def test_calls_do_not_grow_with_nodes(aws, user):
     user.run("down", "-y", file)
     calls = collections.Counter(call.action for call in aws.proxy.calls)
     print(dict(calls))
-    assert (calls["RunInstances"], calls["TerminateInstances"]) == (2, 2)
+    # A busy bed may take longer over so many than a request waits, which is then sent again.
+    launches = {call.params["ClientToken"] for call in aws.proxy.called("RunInstances")}
+    assert (len(launches), calls["TerminateInstances"]) == (2, 2)
     assert calls["CreateTags"] < workers / 2
 
 

@@ -158,6 +158,8 @@ def cases():
             needs_room=False),
         "note_failure": Case("note_failure", [NODE, LONG], {f"{NODE}/failure": "old\n"},
                              {f"{NODE}/failure": LONG + "\n"}),
+        "mark_going": Case("mark_going", [NODE], {}, {f"{NODE}/going": ...},
+                           {f"{NODE}/going": [""]}),
         "open_stage": Case("open_stage", [NODE, "relay/code", "", LONG], {stage_token: "old\n"},
                            {stage_token: LONG + "\n"}),
         "drop_stage": Case(

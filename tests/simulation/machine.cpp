@@ -125,8 +125,8 @@ int Machine::run(const std::string& script, const Streams& streams, const Client
 
 int Machine::dispatch(const std::string& name, const Strings& arguments, Session& session) {
   static const std::set<std::string> without_effect{
-      "end_ray_autoscaler", "equip_head",  "find_user",  "last_command", "note_failure",
-      "replace_kit",        "stop_marked", "sweep_home", "trust_key"};
+      "end_ray_autoscaler", "equip_head",  "find_user",   "last_command", "mark_going",
+      "note_failure",       "replace_kit", "stop_marked", "sweep_home",   "trust_key"};
   if (name == "lock") return hold_lock(arguments, session);
   if (name == "steps") return run_steps(arguments, session);
   if (name == "probe") {
