@@ -90,7 +90,7 @@ std::vector<Node> send_mounts(const Invocation& call, Cluster& cluster,
   std::optional<scale::KeepAwake> awake;
   const auto choose = [&] {
     std::vector<Node> nodes = choose_nodes(call, cluster);
-    awake.emplace(cluster, nodes);
+    awake.emplace(cluster, nodes).require_staying();
     return nodes;
   };
   return ops::copy_mounts(cluster, {.mounts = mounts,
@@ -121,6 +121,7 @@ std::vector<Node> send_paths(const Invocation& call, Cluster& cluster) {
   find_nodes(call, cluster);
   std::vector<Node> nodes = choose_nodes(call, cluster);
   const scale::KeepAwake awake(cluster, nodes);
+  awake.require_staying();
   if (transfer.mirrors) {
     on_each_node(nodes, [&](const Node& node) {
       const ScriptCall question{scripts::is_vital, {plain_remote_path(written)}};

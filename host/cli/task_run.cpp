@@ -175,6 +175,7 @@ int carry_out(const Invocation& call, Cluster& cluster, const FileRules& rules,
   task::Execution execution = task::execution_of(task);
   execution.gpus = assigned.gpus;
   std::optional<scale::KeepAwake> awake(std::in_place, cluster, assigned.ranks);
+  awake->require_staying();
   execution.setup.insert(0, send_mounts(task, cluster, assigned.ranks));
   int status = cut_short_status;
   std::exception_ptr failed_setup;

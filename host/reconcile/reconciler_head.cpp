@@ -16,6 +16,11 @@ using Stage = HeadProgress::Stage;
 
 Error no_running_head() { return Error("the cluster has no running head", "run `clusterhost up`"); }
 
+Error shut_down_meanwhile(const Node& head) {
+  return Error(label_of(head) + " was shut down while this command waited for it",
+               "see `clusterhost status`; `up` makes the cluster again");
+}
+
 }  // namespace
 
 /// Works towards holding the head. True if the plan may be acted on in this round.
@@ -33,6 +38,8 @@ bool Reconciler::take_head(const Plan& plan) {
   HeadProgress& progress = updater_.head();
   if (hold_.state() == Hold::held) {
     if (hold_.instance() != instance_of(head->node)) withdraw("another head has taken over");
+    // We got the lock in the head's last moments. Its loss would end this run with the nodes on.
+    if (is_off(head->node) && head->phase == Phase::observed) throw shut_down_meanwhile(head->node);
     if (head->phase != Phase::updating && head->phase != Phase::failed) {
       progress.state = plan.head_state;
       progress.advance(action ? Stage::equipped : Stage::ready);
@@ -130,9 +137,7 @@ bool Reconciler::is_head_going(const std::string& instance) const {
 /// The lock's last holder may have removed the head, whose machine can answer for a while yet.
 void Reconciler::require_not_going(const Node& head) {
   if (Clock::now() - cluster_.listed_at() > 1s) cluster_.list();
-  if (!is_head_going(instance_of(head))) return;
-  throw Error(label_of(head) + " was shut down while this command waited for it",
-              "see `clusterhost status`; `up` makes the cluster again");
+  if (is_head_going(instance_of(head))) throw shut_down_meanwhile(head);
 }
 
 bool Reconciler::hold() {

@@ -51,11 +51,18 @@ KeepAwake::KeepAwake(Cluster& cluster, std::vector<Node> nodes)
   });
 }
 
+void KeepAwake::require_staying() const {
+  if (!going_) return;
+  throw Error(fmt::format("the autoscaler is removing {}, so nothing was sent", label_of(*going_)),
+              "see `clusterhost status`; `up` brings the cluster back");
+}
+
 void KeepAwake::note_use() {
   run_concurrently(nodes_.size(), concurrency_limit(), [&](std::size_t i) {
     if (nodes_[i].state != State::running) return;
     try {
-      reach_for_user(cluster_, nodes_[i])->ask(":");
+      const Output said = reach_for_user(cluster_, nodes_[i])->ask(":");
+      if (contains(said.err, "the command was not run")) going_ = nodes_[i];
     } catch (const Error& error) {
       log::debug("{}: {}", label_of(nodes_[i]), error.what());  // The work itself will meet it.
     }

@@ -14,11 +14,15 @@ class KeepAwake {
  public:
   KeepAwake(Cluster& cluster, std::vector<Node> nodes);
 
+  /// Throws if one of them is being removed, so that what is put on it would be lost.
+  void require_staying() const;
+
  private:
   void note_use();
 
   Cluster& cluster_;
   std::vector<Node> nodes_;
+  std::optional<Node> going_;
   Tasks noting_;
 };
 

@@ -6,6 +6,7 @@ import pytest
 
 from beds import wait_until
 from beds.bare import add_script
+from beds.bridge import read_until
 from beds.clusters import Queue, static_cluster
 
 
@@ -288,10 +289,26 @@ def test_a_head_that_is_shutting_down_takes_no_command(sandbox, queue):
     sandbox.up()
     sandbox.await_mark("stop")
     assert "is shutting down" in sandbox.run("exec", sandbox.mark("user"), status=1).stderr
+    assert "nothing was sent" in sandbox.run("rsync-up", sandbox.file, "copy", status=1).stderr
+    sandbox.run("rsync-down", "~/.bashrc", "rescued")
     assert sandbox.autoscaler()["autostop"] == "under way"
     sandbox.release()
     wait_until(lambda: machines(sandbox) == [], "the cluster to go")
     assert " user\n" not in sandbox.trace.read_text()
+
+
+def test_an_up_that_waited_for_an_idle_stop_leaves_no_node_half_started(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_stop_minutes"] = 0.03
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    sandbox.await_mark("stop")
+    up = sandbox.start("up", "-y")
+    read_until(up, "waiting for the cluster")
+    queue.set(1, GPU=8)  # If it is started again, it stays up.
+    sandbox.release()
+    said = up.communicate()[1]
+    assert [node["state"] for node in sandbox.nodes()] == [
+        "stopped" if up.returncode else "running"], said
 
 
 def test_scale_warns_that_there_will_be_no_autostop(sandbox, queue):
