@@ -98,6 +98,7 @@ Probe probe_node(Cluster& cluster, const Node& node, Look look) {
               .container_runs = said.contains("container"),
               .ray_runs = said.contains("ray"),
               .has_autoscaler = said.contains("autoscaler"),
+              .awaits_removal = said.contains("removal"),
               .synced_files = join(said["synced"], ""),
               .cluster_key = join(said["key"], ""),
               .failure = join(said["failure"], ""),

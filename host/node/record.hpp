@@ -64,6 +64,7 @@ struct Probe {
   bool container_runs = false;
   bool ray_runs = false;        ///< Looked for only on a node without a record.
   bool has_autoscaler = false;  ///< On the head: one has been started.
+  bool awaits_removal = false;  ///< On the head: a `down` or a `stop` holds the lock.
   std::string synced_files;     ///< On the head: a stamp of `cluster_synced_files`.
   std::string cluster_key;      ///< On the head: the public line.
   Health health;

@@ -7,6 +7,7 @@
 #include "scale/autostop.hpp"
 #include "scale/control.hpp"
 #include "scale/source.hpp"
+#include "scale/users.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -116,6 +117,17 @@ Outcome carry_out(Reconciler& reconciler) {
 /// another client may have been at work.
 void look_again(Cluster& cluster, const Up& request, Reconciler& reconciler) {
   if (agree(cluster, request, reconciler, reconciler.propose())) carry_out(reconciler).require();
+}
+
+/// A run with nothing to do takes no lock, yet must not vouch for a cluster that is about to go.
+void make_sure_it_stays(Cluster& cluster, const Up& request, Reconciler& reconciler) {
+  if (const auto probe = reconciler.head_probe(); probe && probe->awaits_removal) {
+    reconciler.hold();
+    look_again(cluster, request, reconciler);
+  }
+  if (const auto head = cluster.head(); head && cluster.spec().autoscaler.idle_down_minutes) {
+    const scale::KeepAwake restarts_countdown(cluster, {*head});
+  }
 }
 
 /// The nodes' records name the mounts as they were when the plan was made.
@@ -270,6 +282,7 @@ Result up(Cluster& cluster, const Up& request) {
     is_suspended = false;
     return {.changed = true, .finisher = finisher};
   }
+  if (!changed) make_sure_it_stays(cluster, request, reconciler);
   // A host that was added as a spare needs no action, but has to trust the head.
   if (const auto head = reconciler.head_probe();
       !changed && request.is_attended && head && !head->cluster_key.empty()) {
@@ -356,6 +369,7 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
 
   Result result{agree(cluster, request, reconciler, plan)};
   carry_out(reconciler).require();
+  if (!result.changed) make_sure_it_stays(cluster, request, reconciler);
   if (!result.changed && scale::has_had_autoscaler(cluster)) {
     reconciler.hold();
     look_again(cluster, request, reconciler);

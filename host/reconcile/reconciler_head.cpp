@@ -17,8 +17,9 @@ using Stage = HeadProgress::Stage;
 Error no_running_head() { return Error("the cluster has no running head", "run `clusterhost up`"); }
 
 Error shut_down_meanwhile(const Node& head) {
-  return Error(label_of(head) + " was shut down while this command waited for it",
-               "see `clusterhost status`; `up` makes the cluster again");
+  return Error(
+      label_of(head) + " was shut down while this command waited for it",
+      "see `clusterhost status`; `start` starts a stopped cluster, and `up` makes a new one");
 }
 
 }  // namespace

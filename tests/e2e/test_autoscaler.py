@@ -311,6 +311,16 @@ def test_an_up_that_waited_for_an_idle_stop_leaves_no_node_half_started(sandbox,
         "stopped" if up.returncode else "running"], said
 
 
+def test_an_up_with_nothing_to_do_restarts_the_countdown(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    queue.set(1, GPU=8)  # While work waits, the autoscaler leaves the note where it is.
+    sandbox.up()
+    wait_until(lambda: "work is waiting" in (sandbox.autoscaler().get("autostop") or ""), "work")
+    assert not list(sandbox.user.home.rglob("autoscaler/used"))
+    assert "up to date" in sandbox.up().stdout
+    assert list(sandbox.user.home.rglob("autoscaler/used"))
+
+
 def test_scale_warns_that_there_will_be_no_autostop(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 60
     sandbox.up()

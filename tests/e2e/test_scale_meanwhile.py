@@ -1,4 +1,5 @@
 """`scale` while a background `up` or an autoscaler is at work."""
+import fcntl
 import subprocess
 import threading
 from contextlib import suppress
@@ -33,6 +34,17 @@ def up_with_a_slow_worker(cluster):
     cluster.up("--no-wait")
     cluster.await_mark("slow")
     cluster.await_workers(1, type="cpu")
+
+
+@pytest.mark.parametrize("command", [["up"], ["scale", "cpu=2"]], ids=["up", "scale"])
+def test_a_run_with_nothing_to_do_waits_for_a_down_that_has_the_lock(sandbox, command):
+    sandbox.up()
+    (lock,) = (path for path in sandbox.user.home.rglob("holder") if "nodes" in path.parts)
+    lock.write_text("stays `clusterhost down` by ann@lab\n")
+    with lock.with_name("lock").open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "by ann@lab" in sandbox.run(*command, "-y", "--lock-timeout", 1, status=1).stderr
+    sandbox.run(*command, "-y")
 
 
 @pytest.mark.parametrize("count", [0, 1], ids=["unchanged", "more"])

@@ -18,6 +18,8 @@ read -r access 2>/dev/null <"$dir/ray/access" && say ray_access "$access"
 for file in "$dir"/variables/{envs,secrets}; do
   [[ ! -e $file ]] || while read -r line; do say variable "$line"; done <"$file" || exit
 done
+read -r holder 2>/dev/null <"$dir/holder" && [[ $holder =~ clusterhost\ (down|stop) ]] &&
+  ! flock -sn "$dir/lock" true && say removal yes
 [[ -d $dir/autoscaler ]] && say autoscaler exists
 [[ -e $dir/cluster_key.pub ]] && read -r key <"$dir/cluster_key.pub" && say key "$key"
 [[ -e $dir/failure && ! $dir/record -nt $dir/failure ]] && say failure "$(<"$dir/failure")"
