@@ -220,6 +220,7 @@ def test_a_command_that_outlives_its_client_holds_off_the_autostop(sandbox, queu
 
 @pytest.mark.parametrize("by", ["autostop", "idle timeout"])
 def test_a_command_on_a_worker_keeps_it(sandbox, queue, by):
+    sandbox.config["available_node_types"]["cpu"]["max_workers"] = 1
     if by == "autostop":
         sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
         sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
@@ -256,6 +257,7 @@ def test_a_tasks_setup_and_a_copy_hold_off_the_autostop(sandbox, queue, work):
 
 
 def test_a_worker_that_is_being_removed_takes_no_command(sandbox, queue):
+    sandbox.config["available_node_types"]["cpu"]["max_workers"] = 1
     sandbox.config.update(idle_timeout_minutes=0.02, stop_commands=[sandbox.held("stop")])
     queue.set(1, CPU=2)
     sandbox.up()

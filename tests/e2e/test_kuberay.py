@@ -209,10 +209,11 @@ def test_a_pod_is_ready_only_with_its_probe_and_its_whole_replica(space, ray_clu
 
 
 def test_an_old_pod_that_turns_unready_has_not_failed_to_boot(space, ray_cluster, user):
-    probe = {"exec": {"command": ["test", "!", "-e", "/tmp/busy"]}, "periodSeconds": 1}
+    probe = {"exec": {"command": ["test", "!", "-e", "/tmp/busy"]}, "periodSeconds": 1,
+             "timeoutSeconds": 30}
     ray = ray_cluster(group("cpu", 1, minReplicas=1, template=pod(readinessProbe=probe)))
     scale(user, "cpu=1")
-    user.write({"cluster_name": "wren", "boot_timeout_s": 3,
+    user.write({"cluster_name": "wren", "boot_timeout_s": 20,
                 "provider": {"type": "kuberay", "namespace": space.name},
                 "autoscaler": {"demand_command": "echo '{\"demand\": []}'"}})
     loop = user.start("autoscale", "cluster.yaml")
@@ -220,7 +221,7 @@ def test_an_old_pod_that_turns_unready_has_not_failed_to_boot(space, ray_cluster
     loop.send_signal(signal.SIGSTOP)
     space.kubectl("exec", *ray.pods("cpu"), "--", "touch", "/tmp/busy")
     wait_until(lambda: "ContainersNotReady" in str(user.nodes("cluster.yaml")), "it to show")
-    time.sleep(3)  # The loop last saw it ready longer ago than a boot may take.
+    time.sleep(20)  # The loop last saw it ready longer ago than a boot may take.
     loop.send_signal(signal.SIGCONT)
     assert "booting" in next(line for line in loop.stderr if "ContainersNotReady" in line)
 
