@@ -337,6 +337,11 @@ std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster) {
 }
 
 void on_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& work) {
+  on_each_node_advising("to try one of them again, pass --node ID", nodes, work);
+}
+
+void on_each_node_advising(const std::string& hint, const std::vector<Node>& nodes,
+                           const std::function<void(const Node&)>& work) {
   std::vector<Error> errors;
   run_concurrently(nodes.size(), concurrency_limit(), [&](std::size_t i) {
     try {
@@ -357,7 +362,7 @@ void on_each_node(const std::vector<Node>& nodes, const std::function<void(const
   if (errors.empty()) return;
   Error all(fmt::format("failed on {} of {}{}", errors.size(), counted(nodes.size(), "node"),
                         std::ranges::any_of(errors, names_full_disk) ? "; a disk is full" : ""),
-            "to try one of them again, pass --node ID");
+            hint);
   for (const Error& error : errors) {
     for (const auto& failure : error.failures()) all.add_failure(failure);
   }

@@ -56,6 +56,9 @@ void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope 
 
 /// Calls `work` for all the nodes at once. Reports each failure, and then throws if there was any.
 void on_each_node(const std::vector<Node>& nodes, const std::function<void(const Node&)>& work);
+/// The same for a command that has no --node. `hint` is for a failure among several nodes.
+void on_each_node_advising(const std::string& hint, const std::vector<Node>& nodes,
+                           const std::function<void(const Node&)>& work);
 /// Like `on_each_node`, and then calls `show`, even if some nodes failed.
 void gather_from(const std::vector<Node>& nodes, const std::function<void()>& show,
                  const std::function<void(const Node&)>& work);

@@ -23,7 +23,11 @@ std::optional<fs::path> take_directory(Strings& words, std::vector<Job> all) {
 
 [[noreturn]] void fail_for_lack_of_results(const Job& job) {
   const std::string message = job.label() + " has no saved results";
-  if (!job.saves.problem.empty()) throw Error(message + ": " + job.saves.problem);
+  if (!job.saves.problem.empty()) {
+    throw Error(message + ": " + job.saves.problem, job.is_over()
+                                                        ? "correct that, and launch it again"
+                                                        : "try again after its next save");
+  }
   if (!job.saves.is_wanted) throw Error(message, "only a job that is launched with --output has");
   if (job.is_over() && job.attempt == 0) throw Error(message, "its command never started");
   throw Error(message, job.is_over() ? "it wrote nothing to its --output paths"

@@ -74,7 +74,8 @@ std::string send_mounts(const task::Task& task, Cluster& cluster, const std::vec
     Transfer transfer = mount_transfer(mount, mount.target, rules);
     transfer.options.emplace_back(
         "--checksum");  // Another task's file may be of one size and time.
-    ops::copy_path(cluster, transfer, mount.source, ranks, on_each_node);
+    ops::copy_path(cluster, transfer, mount.source, ranks,
+                   std::bind_front(on_each_node_advising, "the task has not been started"));
   }
   Strings commands;
   for (const auto& [target, url] : placed.bucket_mounts)
