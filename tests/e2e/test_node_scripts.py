@@ -28,6 +28,7 @@ from beds.user import SOURCE
 SCRIPTS = {path.stem: path for path in SOURCE.glob("host/*/scripts/*.sh")}
 NODE = ".clusterhost/nodes/test/head"
 SERVICE = f"{NODE}/services/controller"
+BOOT = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 PAGE = 4096
 LONG = "x" * PAGE  # So that a write can fail halfway.
 DIGEST = hashlib.sha256(LONG.encode() * 2).hexdigest()
@@ -158,8 +159,8 @@ def cases():
             needs_room=False),
         "note_failure": Case("note_failure", [NODE, LONG], {f"{NODE}/failure": "old\n"},
                              {f"{NODE}/failure": LONG + "\n"}),
-        "mark_going": Case("mark_going", [NODE], {}, {f"{NODE}/going": ...},
-                           {f"{NODE}/going": [""]}),
+        "mark_going": Case("mark_going", [NODE], {f"{NODE}/record": ""},
+                           {f"{NODE}/going": "", f"{NODE}/going-{BOOT}": ""}, needs_room=False),
         "open_stage": Case("open_stage", [NODE, "relay/code", "", LONG], {stage_token: "old\n"},
                            {stage_token: LONG + "\n"}),
         "drop_stage": Case(

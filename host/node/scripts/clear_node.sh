@@ -6,5 +6,5 @@
 source host/node/scripts/containers.sh
 remove "$3" "$4" || exit
 if [[ $5 ]] && belongs_to "$5" "$6" "$2"; then remove "$5" "$6" || exit; fi
-rm -rf ~/"$1"/{outputs-placed,variables,record,relay,ray,used,going,cluster_key*,hostname,ray_bootstrap_config.yaml} \
+rm -rf ~/"$1"/{outputs-placed,variables,record,relay,ray,used,going*,cluster_key*,hostname,ray_bootstrap_config.yaml} \
   ~/"$1"/autoscaler/kit/client_key

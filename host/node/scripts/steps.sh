@@ -14,7 +14,7 @@ shift 5
 report() { printf '\nclusterhost-%s\n' "$*"; }
 quit() { report quits; exit 1; }
 read -r boot </proc/sys/kernel/random/boot_id
-[[ $vacating || ! -e $dir/going ]] || rm -f "$dir/going" # See mark_going.sh.
+[[ $vacating || ! -e $dir/going ]] || rm -f "$dir"/going* # See mark_going.sh.
 
 # A step leads its own process group, which is noted with its start time so that a reused id is
 # never signalled.

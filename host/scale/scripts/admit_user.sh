@@ -6,7 +6,8 @@ if [[ ~/$1/leaving -nt ~/$1/orders ]] && ! flock -sn ~/"$1/lock" true; then
   echo "  run 'clusterhost up' to have it back" >&2
   exit 1
 fi
-if [[ -e ~/$1/going && $(<~/"$1/going") == "$(</proc/sys/kernel/random/boot_id)$CLUSTERHOST_BOOT" &&
+if [[ -e ~/$1/going &&
+  -e ~/$1/going-$(</proc/sys/kernel/random/boot_id)${CLUSTERHOST_BOOT//[^[:alnum:]]/_} &&
   $(find ~/"$1/going" -mmin -15) ]]; then
   echo "error: this worker is being removed, and the command was not run" >&2
   echo "  choose another node; 'clusterhost monitor' tells why it goes" >&2
