@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from beds.clusters import sandbox_cluster
+from beds.clusters import Queue, sandbox_cluster
 from beds.fleet import Fleet, ip
 from beds.remote import Service
 from beds.slurm import running as running_slurm
@@ -67,6 +67,11 @@ def sandbox(user):
     yield cluster
     user.close()
     user.run("down", "-y", "--purge", cleanup)
+
+
+@pytest.fixture
+def queue(sandbox):
+    return Queue(sandbox)
 
 
 @pytest.fixture

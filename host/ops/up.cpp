@@ -120,14 +120,15 @@ void look_again(Cluster& cluster, const Up& request, Reconciler& reconciler) {
 }
 
 /// A run with nothing to do takes no lock, yet must not vouch for a cluster that is about to go.
-void make_sure_it_stays(Cluster& cluster, const Up& request, Reconciler& reconciler) {
+/// False if an autostop has begun to remove the head, which only new orders call off.
+bool check_that_it_stays(Cluster& cluster, const Up& request, Reconciler& reconciler) {
   if (const auto probe = reconciler.head_probe(); probe && probe->awaits_removal) {
     reconciler.hold();
     look_again(cluster, request, reconciler);
   }
-  if (const auto head = cluster.head(); head && cluster.spec().autoscaler.idle_down_minutes) {
-    const scale::KeepAwake restarts_countdown(cluster, {*head});
-  }
+  const auto head = cluster.head();
+  if (!head || !cluster.spec().autoscaler.idle_down_minutes) return true;
+  return !scale::KeepAwake(cluster, {*head}).is_any_going();  // It also restarts the countdown.
 }
 
 /// The nodes' records name the mounts as they were when the plan was made.
@@ -282,7 +283,11 @@ Result up(Cluster& cluster, const Up& request) {
     is_suspended = false;
     return {.changed = true, .finisher = finisher};
   }
-  if (!changed) make_sure_it_stays(cluster, request, reconciler);
+  deployment.is_head_leaving = !changed && !check_that_it_stays(cluster, request, reconciler);
+  if (deployment.is_head_leaving && leaves_autoscaler) {
+    throw Error("the cluster was idle, so its head is shutting down",
+                "run `clusterhost up` to have it back");
+  }
   // A host that was added as a spare needs no action, but has to trust the head.
   if (const auto head = reconciler.head_probe();
       !changed && request.is_attended && head && !head->cluster_key.empty()) {
@@ -369,8 +374,8 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
 
   Result result{agree(cluster, request, reconciler, plan)};
   carry_out(reconciler).require();
-  if (!result.changed) make_sure_it_stays(cluster, request, reconciler);
-  if (!result.changed && scale::has_had_autoscaler(cluster)) {
+  if (!result.changed &&
+      (!check_that_it_stays(cluster, request, reconciler) || scale::has_had_autoscaler(cluster))) {
     reconciler.hold();
     look_again(cluster, request, reconciler);
   }

@@ -5,7 +5,6 @@
 #include "fleet/schedule.hpp"
 #include "plan/plan.hpp"
 #include "scale/head_bundle.hpp"
-#include "scale/users.hpp"
 #include "support/log.hpp"
 #include "support/on_exit.hpp"
 
@@ -15,10 +14,9 @@ std::string find_work(const Situation& situation, const Load& load) {
   if (const Demands waiting = load.waiting(); !waiting.empty()) return "work is waiting";
   if (load.drivers > 0) return "a Ray program is running";
   for (const auto& unit : situation.units) {
-    if ((unit.hosts.empty() && !unit.working) || unit.idle_seconds || unit.queued) continue;
-    return unit.head      ? "the head is busy"
-           : unit.booting ? "a worker is booting"
-                          : "a worker is busy";
+    const bool can_work = unit.working || (!unit.hosts.empty() && !unit.booting);
+    if (!can_work || unit.idle_seconds || unit.queued) continue;
+    return unit.head ? "the head is busy" : "a worker is busy";
   }
   return {};
 }
@@ -39,9 +37,10 @@ Autostop::Autostop(Cluster& cluster, Node head, std::optional<std::string> life,
   down_.stop = down_.resumable = cluster.spec().autoscaler.stops_when_idle;
 }
 
-void Autostop::note(std::string work, const Load& load) {
-  work_ = std::move(work);
-  if (!work_.empty()) used_at_ = Clock::now();
+void Autostop::note(Activity activity, const Load& load) {
+  const bool has_newcomer = !std::ranges::includes(activity_.serving, activity.serving);
+  activity_ = std::move(activity);
+  if (!activity_.work.empty() || has_newcomer) used_at_ = Clock::now();
   // Ray also knows of work that came and went between two looks.
   for (const auto& node : load.ray_nodes) {
     if (!node.alive) continue;
@@ -57,31 +56,56 @@ bool Autostop::is_due() {
     outlook = "never: " + why;
     return false;
   }
-  if (const std::string use = work_.empty() ? find_user() : work_; !use.empty()) {
-    used_at_ = Clock::now();
-    outlook = "not while " + use;
+  const std::string use = activity_.work.empty() ? find_user() : activity_.work;
+  if (!use.empty()) used_at_ = Clock::now();
+  if (!use.empty() || !activity_.change.empty()) {
+    outlook = "not while " + (use.empty() ? activity_.change : use);
     return false;
   }
-  // Workers may be many, so all are asked only when the time is up.
-  if (!workers_in_use_.empty() || seconds_left() <= 0) look_at_workers();
-  outlook = workers_in_use_.empty()
-                ? fmt::format("in {:.0f} s", std::max(seconds_left(), 0.0))
-                : "not while a command is running on " + label_of(workers_in_use_.front());
-  return workers_in_use_.empty() && seconds_left() <= 0;
+  // Workers may be many, so all are asked only when the time is up, and then only those in doubt.
+  const auto& [in_use, silent, last] = workers_use_;
+  if (!in_use.empty() || !silent.empty()) {
+    ask_of_commands(still_listed(in_use.empty() ? silent : in_use));
+  } else if (seconds_left() <= 0) {
+    ask_of_commands(workers());
+  }
+  outlook = !in_use.empty()   ? "not while a command is running on " + label_of(in_use.front())
+            : !silent.empty() ? "not yet, since " + label_of(silent.front()) + " does not answer"
+                              : fmt::format("in {:.0f} s", std::max(seconds_left(), 0.0));
+  return in_use.empty() && silent.empty() && seconds_left() <= 0;
+}
+
+double Autostop::idle_time_s() const {
+  return cluster_.spec().autoscaler.idle_down_minutes.value() * 60;
 }
 
 double Autostop::seconds_left() const {
-  return cluster_.spec().autoscaler.idle_down_minutes.value() * 60 -
-         std::chrono::duration<double>(Clock::now() - used_at_).count();
+  return idle_time_s() - std::chrono::duration<double>(Clock::now() - used_at_).count();
 }
 
-void Autostop::look_at_workers() {
-  std::vector<Node> workers = workers_in_use_;
-  if (workers.empty())
-    std::ranges::copy_if(cluster_.nodes(), std::back_inserter(workers), is_worker);
-  WorkerUse use = find_commands(cluster_, workers);
-  workers_in_use_ = std::move(use.in_use);
-  used_at_ = std::max(used_at_, use.last.value_or(used_at_));
+std::vector<Node> Autostop::workers() const {
+  std::vector<Node> workers;
+  std::ranges::copy_if(cluster_.nodes(), std::back_inserter(workers), is_worker);
+  return workers;
+}
+
+std::vector<Node> Autostop::still_listed(const std::vector<Node>& earlier) const {
+  std::vector<Node> listed = workers();
+  std::erase_if(listed, [&](const Node& node) {
+    return std::ranges::find(earlier, node.id, &Node::id) == earlier.end();
+  });
+  return listed;
+}
+
+void Autostop::ask_of_commands(const std::vector<Node>& workers) {
+  workers_use_ = commands_.ask(workers, idle_time_s());
+  used_at_ = std::max(used_at_, workers_use_.last.value_or(used_at_));
+}
+
+/// Silence does not count here. Each has just had its turn, and of many, one is silent at any time.
+bool Autostop::are_workers_still_unused() {
+  const auto last = commands_.ask(workers(), idle_time_s()).last;
+  return !last || std::chrono::duration<double>(Clock::now() - *last).count() >= idle_time_s();
 }
 
 /// False if a client has given new orders. A report that cannot be written holds nothing up.
@@ -104,12 +128,11 @@ bool Autostop::run_if_due() {
   if (!announce()) return false;
   log::info("{}: it has had no work and no user for {:g} minutes",
             down_.stop ? "stopping the cluster" : "taking the cluster down", *minutes);
-  autoscaler_.let_go();
+  autoscaler_.hand_over();
   {
     const Semaphore::Slot turn(autoscaler_.asking);
     const auto is_wanted = [this] {
-      look_at_workers();
-      return workers_in_use_.empty() && autoscaler_.has_same_orders({});
+      return are_workers_still_unused() && autoscaler_.has_same_orders({});
     };
     if (!remove_own_workers(cluster_, removal_while(is_wanted))) return false;
   }

@@ -7,6 +7,7 @@
 #include "scale/decision.hpp"
 #include "scale/own_removal.hpp"
 #include "scale/report.hpp"
+#include "scale/users.hpp"
 
 namespace clusterhost::scale {
 
@@ -32,14 +33,22 @@ class Autostop {
     /// Leaves the report, unless it is null. False once a client has given new orders.
     std::function<bool(const Json&)> has_same_orders;
     std::function<std::string()> work_of_head;  ///< By a new reading.
-    std::function<void()> let_go;               ///< Of the cluster's lock.
+    std::function<void()> hand_over;            ///< The cluster's lock, and its nodes.
     std::function<void()> stop_polling;
+  };
+
+  /// What the cluster is doing. The texts are a few words, or empty.
+  struct Activity {
+    std::string work;  ///< It restarts the countdown.
+    /// The autoscaler's own doing. It only delays the end, since a launch or a setup that keeps
+    /// failing is tried for ever.
+    std::string change;
+    std::set<std::string> serving;  ///< The workers' instances. A new one restarts the countdown.
   };
 
   Autostop(Cluster& cluster, Node head, std::optional<std::string> life, Autoscaler autoscaler);
 
-  /// `work` is what the cluster is doing, in a few words, or nothing.
-  void note(std::string work, const Load& load);
+  void note(Activity activity, const Load& load);
   /// True if the cluster is down.
   bool run_if_due();
   /// Tries until a client takes the cluster back, and is false then. A head whose work has been
@@ -49,7 +58,11 @@ class Autostop {
  private:
   bool is_due();
   double seconds_left() const;
-  void look_at_workers();
+  double idle_time_s() const;
+  std::vector<Node> workers() const;
+  std::vector<Node> still_listed(const std::vector<Node>& earlier) const;
+  void ask_of_commands(const std::vector<Node>& workers);
+  bool are_workers_still_unused();
   bool announce();
   bool is_head_unused();
   OwnRemoval removal_while(std::function<bool()> is_wanted) const;
@@ -61,8 +74,9 @@ class Autostop {
   std::optional<std::string> life_;
   Autoscaler autoscaler_;
   Goal::Down down_;
-  std::string work_;
-  std::vector<Node> workers_in_use_;
+  Activity activity_;
+  CommandFinder commands_{cluster_};
+  WorkerUse workers_use_;  ///< By the last answers.
   Clock::time_point used_at_ = Clock::now();
 };
 

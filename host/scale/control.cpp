@@ -64,7 +64,7 @@ bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
   HeadBundle bundle(cluster, head, deployment.login_shells);
   // One that has given up on a node type is to try again, and an autostop is to be called off.
   const bool is_content =
-      state.orders.floors.empty() && !state.orders.stop &&
+      state.orders.floors.empty() && !state.orders.stop && !deployment.is_head_leaving &&
       (state.report.is_null() || (state.report.at("resting").empty() &&
                                   state.report.value("autostop", Json()) != autostop_under_way));
   Service service(cluster, head, AutoscalerFiles::name);

@@ -28,7 +28,8 @@ class EarlyBundle {
 struct Deployment {
   bool wanted = true;
   bool login_shells = true;
-  bool keeps_floors = false;  ///< A `scale` came after this `up`.
+  bool keeps_floors = false;     ///< A `scale` came after this `up`.
+  bool is_head_leaving = false;  ///< By its own word. The report may be too old to tell.
   /// Called, with what is about to be done, before anything changes. It throws to refuse.
   std::function<void(const std::string&)> confirm;
   EarlyBundle* early = nullptr;

@@ -327,7 +327,7 @@ class Decider {
     for (auto index = by_idleness_.rbegin(); index != by_idleness_.rend(); ++index) {
       const Unit& unit = situation_.units[*index];
       const auto offer = situation_.offers.find(unit.type);
-      const int counted = unit.role != Role::expiring;
+      const int counted = !unit.hosts.empty() && unit.role != Role::expiring;
       if (unit.head || unit.booting || !unit.idle_seconds || offer == situation_.offers.end() ||
           *unit.idle_seconds < offer->second.idle_timeout_s || now_.needed.contains(*index) ||
           unit.role == Role::successor || serving[unit.type] - counted < offer->second.least) {

@@ -292,7 +292,9 @@ class Loop {
     tell(report_.held_back, decision.held_back, "the types that fit are full or resting");
     report_.take_in(view.situation, load_, decision);
     report_.resting = reconciler_.resting();
-    if (spec_.autoscaler.idle_down_minutes) autostop_->note(work_in(view.situation), load_);
+    if (spec_.autoscaler.idle_down_minutes) {
+      autostop_->note({work_in(view.situation), change_in(view.situation), goal_.serving}, load_);
+    }
 
     intent_ = fmt::format("{} {} {} {} {}", decision.idle.size(), view.casualties.size(),
                           report_.pending.empty(), report_.infeasible.size(), report_.unreadable);
@@ -363,8 +365,13 @@ class Loop {
 
   std::string work_in(const Situation& situation) {
     if (!report_.unreadable.empty()) return "demand cannot be read";
-    if (reconciler_.is_busy()) return "nodes are being changed";
     return kind_ == SourceKind::none ? "" : find_work(situation, load_);
+  }
+
+  std::string change_in(const Situation& situation) const {
+    if (reconciler_.is_busy()) return "nodes are being changed";
+    const auto boots = [](const Unit& unit) { return unit.booting && !unit.queued; };
+    return std::ranges::any_of(situation.units, boots) ? "a worker is booting" : "";
   }
 
   std::string work_of_head() {
@@ -381,7 +388,11 @@ class Loop {
             .attempt = std::bind_front(&Loop::attempt, this),
             .has_same_orders = std::bind_front(&Loop::check_orders, this),
             .work_of_head = [this] { return work_of_head(); },
-            .let_go = [this] { reconciler_.release(); },
+            .hand_over =
+                [this] {
+                  reconciler_.release();
+                  events_.expect_departures();
+                },
             .stop_polling = [this] { poller_.cancel(); }};
   }
 

@@ -41,6 +41,10 @@ void NodeEvents::take_in(const NodeStates& nodes, const std::map<std::string, in
   for (const Node& node : arrived) tell_arrival(node, floors);
 }
 
+void NodeEvents::expect_departures() {
+  for (auto& [instance, last] : seen_) last.is_in_service = false;
+}
+
 void NodeEvents::tell_expiry(const Node& head) {
   const std::string warning = expiry_warning(head, time(nullptr));
   const bool was_told = std::exchange(has_told_expiry_, !warning.empty());

@@ -14,6 +14,8 @@ class NodeEvents {
 
   /// Call it after every round. `floors` are those that `scale` has set.
   void take_in(const NodeStates& nodes, const std::map<std::string, int>& floors);
+  /// The nodes are about to be removed on purpose, so their going is no loss.
+  void expect_departures();
 
  private:
   struct Sighting {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "fleet/schedule.hpp"
-#include "scale/users.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::scale {
@@ -77,9 +76,10 @@ std::set<NodeId> Shrinker::find_unused(const WorkerPool::View& view,
   std::set<NodeId> unused;
   run_concurrently(idle.size(), concurrency_limit(), [&](std::size_t i) {
     const std::vector<Node>& hosts = view.members[idle[i]];
-    const WorkerUse use = find_commands(cluster_, hosts);
+    const Offer& offer = view.situation.offers.at(view.situation.units[idle[i]].type);
+    const WorkerUse use = commands_.ask(hosts, offer.idle_timeout_s);
     if (use.last) autoscaler_.pool.note_use(hosts.front(), *use.last);
-    if (use.in_use.empty()) unused.insert(hosts.front().id);
+    if (use.in_use.empty() && use.silent.empty()) unused.insert(hosts.front().id);
   });
   return unused;
 }

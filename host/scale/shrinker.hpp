@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reconcile/reconciler.hpp"
+#include "scale/users.hpp"
 #include "scale/worker_pool.hpp"
 
 namespace clusterhost::scale {
@@ -37,6 +38,7 @@ class Shrinker {
 
   Cluster& cluster_;
   Autoscaler autoscaler_;
+  CommandFinder commands_{cluster_};
 };
 
 }  // namespace clusterhost::scale

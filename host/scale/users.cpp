@@ -12,6 +12,8 @@
 namespace clusterhost::scale {
 namespace {
 
+constexpr int chances_to_answer = 4;
+
 /// Where admit_user.sh leaves its note.
 std::string note_dir(Cluster& cluster, const Node& node) {
   return is_head(node) ? AutoscalerFiles(cluster, node).dir() : cluster.relative_node_dir(node);
@@ -73,23 +75,50 @@ std::string find_user(Cluster& cluster, const Node& head) {
   return join(ask_of_use(cluster, head, {scripts::find_user})["user"], "");
 }
 
-WorkerUse find_commands(Cluster& cluster, const std::vector<Node>& workers) {
+WorkerUse CommandFinder::ask(const std::vector<Node>& workers, double idle_time_s) {
+  forget_departed();
+  const auto pause =
+      std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(idle_time_s, 120.0)));
   WorkerUse use;
   run_concurrently(workers.size(), concurrency_limit(), [&](std::size_t i) {
-    if (workers[i].state != State::running) return;
-    try {
-      const Deadline deadline(10s, "it does not answer");
-      auto said = ask_of_use(cluster, workers[i], {scripts::last_command});
-      if (said.contains("running")) use.in_use.push_back(workers[i]);
-      if (!said.contains("running") && !said.contains("age")) return;
-      // A shared home's clock may be ahead of the node's.
-      const std::chrono::seconds age(std::max(std::atol(join(said["age"], "").c_str()), 0L));
-      use.last = std::max(use.last, std::optional(Clock::now() - age));
-    } catch (const Error& error) {
-      log::debug("{}: {}", label_of(workers[i]), error.what());
-    }
+    if (workers[i].state == State::running) ask_one(workers[i], pause, use);
   });
   return use;
+}
+
+void CommandFinder::ask_one(const Node& worker, Duration pause, WorkerUse& use) {
+  const std::string instance = instance_of(worker);
+  if (silences_.contains(instance) && Clock::now() < silences_.at(instance).ask_again_at) {
+    return use.silent.push_back(worker);
+  }
+  try {
+    const Deadline deadline(10s, "it does not answer");
+    auto said = ask_of_use(cluster_, worker, {scripts::last_command});
+    silences_.erase(instance);
+    if (said.contains("running")) use.in_use.push_back(worker);
+    if (!said.contains("running") && !said.contains("age")) return;
+    // A shared home's clock may be ahead of the node's.
+    const std::chrono::seconds age(std::max(std::atol(join(said["age"], "").c_str()), 0L));
+    use.last = std::max(use.last, std::optional(Clock::now() - age));
+  } catch (const Error& error) {
+    // A manager's workers need not take commands at all.
+    const bool is_due_to_answer = !cluster_.can().self_setup || cluster_.can().connect;
+    if (!is_due_to_answer || ++silences_[instance].count >= chances_to_answer) {
+      return log::debug("{}: {}", label_of(worker), error.what());
+    }
+    log::warning("cannot tell whether a command is running on {}: {}", label_of(worker),
+                 error.what());
+    silences_[instance].ask_again_at = Clock::now() + pause;
+    use.silent.push_back(worker);
+  }
+}
+
+void CommandFinder::forget_departed() {
+  std::erase_if(silences_, [&](const auto& entry) {
+    return std::ranges::none_of(cluster_.nodes(), [&](const Node& node) {
+      return !is_off(node) && instance_of(node) == entry.first;
+    });
+  });
 }
 
 }  // namespace clusterhost::scale

@@ -215,13 +215,16 @@ void WorkerPool::add_host(View& view, std::size_t index, const NodeState& host,
     unit.started_at = node.starts_at;
     unit.expires_at = node.expires_at;
   }
-  // A failed login or copy does not end the work that a node has.
+  // A failed login or copy neither ends the work that a node has, nor gives it any.
+  const bool has_failed = tag_of(node, tag::status) == status::update_failed;
+  // It may have served an earlier autoscaler, unless its setup is to blame.
+  const bool may_have_served = goal_.serving.contains(instance_of(node)) ||
+                               (has_failed && !state.is_new && host.trouble.setup_failures == 0);
   const bool is_watched =
-      in_ray ? in_ray->alive
-             : source_ == SourceKind::command && goal_.serving.contains(instance_of(node));
+      in_ray ? in_ray->alive : source_ == SourceKind::command && may_have_served;
   const auto reported_idle = matching.idle_seconds(node);
   unit.working = unit.working || (is_watched && !is_head(node) && !reported_idle);
-  auto idle = serves ? reported_idle : std::nullopt;
+  auto idle = serves || (is_watched && !is_head(node)) ? reported_idle : std::nullopt;
   if (idle && state.used_at) {
     idle = std::min(*idle, std::chrono::duration<double>(Clock::now() - *state.used_at).count());
   }

@@ -139,6 +139,11 @@ class Queue:
         draft.rename(self.path)
 
 
+def machines(cluster):
+    """Those of the sandbox, as its provider stores them."""
+    return list((cluster.user.home / ".local/share").glob("clusterhost/sandbox/*/*/node.json"))
+
+
 def has_daemon(host):
     """Whether the last process that `TestCluster.daemon` started there still runs."""
     return int((host.home / "daemon").read_text()) in host.processes()

@@ -180,14 +180,53 @@ def test_a_failed_listing_is_no_empty_cluster_and_a_failed_login_no_dead_node(cl
     assert service.called("terminate") == [] and len(service.called("launch")) == 2
 
 
-def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, service):
+@pytest.mark.parametrize("has_failed_before", [False, True])
+def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, service,
+                                                                 has_failed_before):
     cluster.types["cpu"]["min_workers"] = 1
     once(cluster)
     (worker,) = service.workers()
     (service.dir / worker).rename(service.dir / "away")
+    if has_failed_before:
+        once(cluster, status=1)
+        assert service.workers(status="update-failed") == [worker]
     cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
     start_loop(cluster)(f"error: worker {worker}", 2)
     assert service.called("terminate") == []
+    assert cluster.autoscaler()["autostop"] == "not while a worker is busy"
+
+
+def start_loop_with_silent_worker(cluster, service):
+    """The worker has served, and is idle."""
+    cluster.types["cpu"]["max_workers"] = 1
+    cluster.queue.set(1, CPU=2)
+    said = start_loop(cluster)
+    said(": ready")
+    (worker,) = service.workers()
+    (service.dir / worker).rename(service.dir / "away")
+    cluster.queue.set(idle=[worker], idle_seconds=10)
+    return said, worker
+
+
+@pytest.mark.parametrize("by", ["autostop", "idle timeout"])
+def test_a_silent_worker_is_asked_four_times_before_it_goes(cluster, service, by):
+    if by == "autostop":
+        cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
+    else:
+        cluster.config["idle_timeout_minutes"] = 0.03
+    said, worker = start_loop_with_silent_worker(cluster, service)
+    said("removing worker" if by == "idle timeout" else "taking the cluster down")
+    wait_until(lambda: worker not in service.workers(), "the worker to go")
+    doubt = f"cannot tell whether a command is running on worker {worker}"
+    assert (cluster.user.cwd / "loop.log").read_text().count(doubt) == 3
+
+
+def test_an_autostop_waits_for_no_silent_worker_that_has_gone(cluster, service):
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.1
+    said, worker = start_loop_with_silent_worker(cluster, service)
+    said("cannot tell whether a command is running")
+    del service.nodes[worker]
+    assert cluster.loop.wait(60) == 0
 
 
 def test_an_autostop_in_the_foreground_ends_when_its_head_goes_late(cluster, service):

@@ -193,7 +193,7 @@ Json Cloud::launch(const Caller& caller, const sdk::LaunchRequest& request) {
 
   check_size(request);
   check_market(caller, request);
-  if (is_hostile && percent(10)) refuse(Code::capacity, "sold out");
+  if (is_sold_out || (is_hostile && percent(10))) refuse(Code::capacity, "sold out");
   const int count = is_hostile && percent(25) ? between(1, request.count) : request.count;
   const int hosts =
       request.node_type == "gpu" || request.node_type == "renamed" ? gpu_group_size : 1;

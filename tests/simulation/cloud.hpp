@@ -26,6 +26,7 @@ class Cloud {
   int gpu_group_size = 1;
   bool is_hostile = true;
   bool has_hidden_a_start = false;
+  bool is_sold_out = false;  ///< For good.
   bool has_long_waits = false;
   bool has_time_limits = false;
   /// Types that have alternatives often need them. Once all is calm, they always do.

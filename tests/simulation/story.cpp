@@ -192,20 +192,24 @@ class Story : World {
     if (autoscales_ && can_.queues) outlast_time_limits();
     if (autoscales_) {
       // With no client, it mends what breaks.
-      for (Machine* machine : cloud_->live()) {
-        if (is_head(machine->node) || percent(50)) continue;
-        machine->node.state = State::failed;
-        machine->cut_power();
-      }
+      break_some_workers();
       sleep_for(can_.queues ? 80s : 40s);
       referee_.check_converged(current_file().spec);
     }
     if (autoscales_ && theme_ == Theme::autostop && !can_.desired_state) {
-      fall_idle();
+      percent(20) ? fall_idle_without_capacity() : fall_idle();
     } else if (cloud_->is_stopped_by_users) {
       stop_and_start(user);
     }
     take_all_down(between(0, users_ - 1));
+  }
+
+  void break_some_workers() {
+    for (Machine* machine : cloud_->live()) {
+      if (is_head(machine->node) || percent(50)) continue;
+      machine->node.state = State::failed;
+      machine->cut_power();
+    }
   }
 
   /// The autostop must get through faults and kills by itself, and not begin while there is work.
@@ -226,6 +230,22 @@ class Story : World {
       if (computers_[the_head].command.running()) start_autoscaler(idle_file_, head);
     }
     cloud_->is_hostile = false;
+    await_autostop(head);
+  }
+
+  /// Launches are tried more often than the idle time, and must not pass for use.
+  void fall_idle_without_capacity() {
+    idle_file_ = current_file();
+    idle_file_.spec.autoscaler.idle_down_minutes = 7;
+    Machine& head = *autoscaler_host_;
+    waiting_ = Json::array();
+    all_idle_ = referee_.is_unused = cloud_->is_sold_out = true;
+    break_some_workers();
+    start_autoscaler(idle_file_, head);
+    await_autostop(head);
+  }
+
+  void await_autostop(Machine& head) {
     for (int minutes = 0; minutes < 20 && head.is_live(); ++minutes) sleep_for(1min);
     referee_.expect(cloud_->live().empty(), "the autostop left a machine running");
     sleep_for(cloud_->most_lag);

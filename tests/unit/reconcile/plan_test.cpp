@@ -131,6 +131,13 @@ TEST_CASE("an idle worker stays for waiting work and for requests") {
   CHECK(decide(situation, {.requested = {{{{"CPU", 1}}, 16}}}).idle.empty());
 }
 
+TEST_CASE("an idle worker that can take no work does not count towards the minimum") {
+  auto situation = with_workers({cpu_worker(4, 100), cpu_worker(4, 200)});
+  situation.offers.at(situation.units[0].type).least = 1;
+  situation.units[1].hosts.clear();
+  CHECK(decide(situation, {}).idle == std::vector<std::size_t>{1});
+}
+
 TEST_CASE("placement groups escape the throttle, and a spread is met whole or not at all") {
   const auto situation = with_workers({});
   const scale::Demands twelve{{{{"CPU", 4}}, 12}};

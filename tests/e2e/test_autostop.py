@@ -1,0 +1,196 @@
+"""The autostop, and what counts as use of a node, in the sandbox."""
+import pytest
+
+from beds import wait_until
+from beds.bare import add_script
+from beds.bridge import read_until
+from beds.clusters import machines
+
+
+def test_autostop_goes_past_a_failed_stop_command(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.config["stop_commands"] = ["exit 1"]
+    sandbox.up()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
+@pytest.mark.parametrize("use", ["a command is running", "a command has just run",
+                                 "work is waiting"])
+def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue, use):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    head, before = sandbox.head(), sandbox.ids()
+    queue.set(idle=before)
+    sandbox.await_mark("stop")
+    if use == "work is waiting":
+        queue.set(1, CPU=2)
+    elif use == "a command has just run":
+        sandbox.exec("true")
+    else:
+        sandbox.start("exec", f"{sandbox.mark('user')}; sleep 300")
+        sandbox.await_mark("user")
+    sandbox.release()
+    wait_until(lambda: set(sandbox.ids()).difference(before), "a new worker")
+    assert sandbox.head() == head
+    log = sandbox.run("monitor", "--no-follow").stdout
+    assert f"after all, since {use}" in log and "lost worker" not in log
+
+
+def test_a_command_that_outlives_its_client_holds_off_the_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    queue.set(1, GPU=8)  # Work that no node can take keeps it up for now.
+    sandbox.up()
+    client = sandbox.start("exec", f"{sandbox.mark('began')}; sleep 8; {sandbox.mark('ended')}")
+    sandbox.await_mark("began")
+    client.kill()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+    assert " ended\n" in sandbox.trace.read_text()
+
+
+@pytest.mark.parametrize("by", ["autostop", "idle timeout"])
+def test_a_command_on_a_worker_keeps_it(sandbox, queue, by):
+    sandbox.config["available_node_types"]["cpu"]["max_workers"] = 1
+    if by == "autostop":
+        sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+        sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    else:
+        sandbox.config["idle_timeout_minutes"] = 0.03
+    queue.set(1, CPU=2)
+    sandbox.up()
+    (worker,) = sandbox.await_workers(1)
+    client = sandbox.start("exec", "--node", worker, f"{sandbox.mark('began')}; sleep 12")
+    sandbox.await_mark("began")
+    queue.set(idle=sandbox.ids())
+    assert client.wait() == 0
+    wait_until(lambda: len(machines(sandbox)) == (by != "autostop"), "the worker to go")
+
+
+@pytest.mark.parametrize("work", ["setup", "copy"])
+def test_a_tasks_setup_and_a_copy_hold_off_the_autostop(sandbox, queue, work):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.06
+    queue.set(1, GPU=8)
+    sandbox.up()
+    slowly = f"{sandbox.mark('began')}; sleep 12"
+    if work == "setup":
+        task = sandbox.user.write({"setup": slowly, "run": "true"}, "task.yaml")
+        client = sandbox.start("run", task)
+    else:
+        (sandbox.user.cwd / "bin").mkdir()
+        add_script(sandbox.user.cwd / "bin/rsync", f'{slowly}; PATH=${{PATH#*:}} exec rsync "$@"')
+        sandbox.user.env["PATH"] = f"{sandbox.user.cwd}/bin:{sandbox.user.env['PATH']}"
+        client = sandbox.start("rsync-down", "~/.bashrc", "got")
+    sandbox.await_mark("began")
+    queue.set(idle=sandbox.ids())
+    assert client.wait() == 0 and machines(sandbox)
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
+def test_a_worker_that_is_being_removed_takes_no_command(sandbox, queue):
+    sandbox.config["available_node_types"]["cpu"]["max_workers"] = 1
+    sandbox.config.update(idle_timeout_minutes=0.02, stop_commands=[sandbox.held("stop")])
+    queue.set(1, CPU=2)
+    sandbox.up()
+    (worker,) = sandbox.await_workers(1)
+    queue.set(idle=[worker])
+    sandbox.await_mark("stop")
+    said = sandbox.run("exec", "--node", worker, sandbox.mark("user"), status=1).stderr
+    assert "this worker is being removed" in said and " user\n" not in sandbox.trace.read_text()
+    sandbox.release()
+    sandbox.await_workers(0)
+
+
+def test_watching_is_no_use(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    queue.set(1, GPU=8)
+    sandbox.up()
+    for follower in (sandbox.start("monitor"), sandbox.start("logs", "--follow")):
+        assert follower.stdout.readline()
+    queue.set(idle=sandbox.ids())
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
+def test_up_warns_that_there_is_no_autostop_without_the_autoscaler(sandbox):
+    sandbox.config["autoscaler"] = {"enabled": False, "idle_down_minutes": 60}
+    assert "there is no autostop" in sandbox.up().stderr
+
+
+def test_a_head_that_is_shutting_down_takes_no_command(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    sandbox.await_mark("stop")
+    assert "is shutting down" in sandbox.run("exec", sandbox.mark("user"), status=1).stderr
+    assert "nothing was sent" in sandbox.run("rsync-up", sandbox.file, "copy", status=1).stderr
+    sandbox.run("rsync-down", "~/.bashrc", "rescued")
+    assert sandbox.autoscaler()["autostop"] == "under way"
+    sandbox.release()
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+    assert " user\n" not in sandbox.trace.read_text()
+
+
+def test_an_up_that_waited_for_an_idle_stop_leaves_no_node_half_started(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_stop_minutes"] = 0.03
+    sandbox.config["stop_commands"] = [sandbox.held("stop")]
+    sandbox.up()
+    sandbox.await_mark("stop")
+    up = sandbox.start("up", "-y")
+    read_until(up, "waiting for the cluster")
+    queue.set(1, GPU=8)  # If it is started again, it stays up.
+    sandbox.release()
+    said = up.communicate()[1]
+    assert [node["state"] for node in sandbox.nodes()] == [
+        "stopped" if up.returncode else "running"], said
+
+
+def test_an_up_with_nothing_to_do_restarts_the_countdown(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    queue.set(1, GPU=8)  # While work waits, the autoscaler leaves the note where it is.
+    sandbox.up()
+    wait_until(lambda: "work is waiting" in (sandbox.autoscaler().get("autostop") or ""), "work")
+    assert not list(sandbox.user.home.rglob("autoscaler/used"))
+    assert "up to date" in sandbox.up().stdout
+    assert list(sandbox.user.home.rglob("autoscaler/used"))
+
+
+@pytest.mark.parametrize("command", [["up"], ["scale", "cpu=0"]])
+def test_a_command_with_nothing_to_do_calls_off_an_unreported_autostop(sandbox, queue, command):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    sandbox.up()
+    wait_until(lambda: sandbox.autoscaler().get("autostop"), "the countdown")
+    (orders,) = sandbox.user.home.rglob("autoscaler/orders")
+    orders.with_name("leaving").touch()  # A full disk takes this mark, but no new report.
+    assert "is shutting down" in sandbox.run("exec", "true", status=1).stderr
+    sandbox.run(command[0], "-y", *command[1:])
+    assert sandbox.exec("echo usable") == "usable\n"
+
+
+def test_scale_warns_that_there_will_be_no_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    sandbox.up()
+    assert "no autostop" not in sandbox.run("scale", "-y", "cpu=1").stderr
+    sandbox.down("--workers-only")
+    assert "no autostop" in sandbox.run("scale", "-y", "cpu=1").stderr
+
+
+def test_autostop_waits_for_work_and_for_users(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
+    sandbox.up()
+
+    def await_reason(reason):
+        wait_until(lambda: reason in (sandbox.autoscaler().get("autostop") or ""), reason,
+                   every=0.3)
+
+    await_reason("a worker is busy")
+    user = sandbox.start("exec", sandbox.held("user"))
+    sandbox.await_mark("user")
+    queue.set(idle=sandbox.ids())
+    await_reason("a command is running")
+    sandbox.release()
+    assert user.wait() == 0
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
