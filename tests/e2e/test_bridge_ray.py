@@ -63,6 +63,8 @@ def test_rays_aws_provider_stops_a_node_and_revives_it(aws, user):
     stopping.config["head_start_ray_commands"] = [stopping.mark("start")]
     stopping.up()
     assert "only stops nodes" in stopping.down().stderr
+    # Ray's tagging takes a second, so the removal ends between two of the host's calls.
+    assert len(aws.proxy.called("StopInstances")) == 1
     (stopped,) = aws.instances("stopped")
     stopping.up()
     assert stopping.ran() == {stopped["InstanceId"]: ["start", "start"]}

@@ -120,7 +120,9 @@ class Remover:
     def forget_finished(self, nodes: Dict[sdk.NodeId, sdk.Node]) -> None:
         for id, removal in [*self.removals.items()]:
             if removal.is_over() and not (id in nodes and is_same(nodes[id], removal.nodes[id])):
-                del self.removals[id]
+                # A host that was told to wait asks again, which must not begin another removal.
+                if removal.is_reported or id in nodes:
+                    del self.removals[id]
                 if id in removal.errors:
                     problem = removal.errors[id].message
                     self.say_once(Level.warning, f"{id} is gone, but may have left something: "
