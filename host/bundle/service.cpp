@@ -59,7 +59,8 @@ void Service::read_log(int lines, bool follow, const Sink& sink) {
       *host_, fmt::format("tail -n {} {} ~/{}/log; exit", lines, follow ? "-F" : "", dir_),
       {.out = sink, .err = keep_tail(output.err, 4096)});
   if (output.status == 0) return;
-  throw Error(fmt::format("cannot read the log of the {}: {}", name_, output.complaint()));
+  throw Error(fmt::format("cannot read the log of the {}: {}", name_, output.complaint()),
+              follow ? "its node may have gone: see `clusterhost status`" : "");
 }
 
 }  // namespace clusterhost

@@ -229,7 +229,10 @@ Plan plan(Cluster& cluster, const Up& request) {
 Result up(Cluster& cluster, const Up& request) {
   // An autoscaler would launch and remove nodes too.
   const bool leaves_autoscaler = request.goal.resume && !request.goal.resume->launches;
-  bool is_suspended = false;
+  const bool has_autostop = cluster.spec().autoscaler.idle_down_minutes &&
+                            !cluster.spec().on_head && request.wants_autoscaler;
+  // One was stopped, or a cluster that is left behind is to remove itself.
+  bool owes_autoscaler = false;
   std::string doomed_head;
   scale::EarlyBundle early;
   const auto send_early = [&] {
@@ -244,7 +247,8 @@ Result up(Cluster& cluster, const Up& request) {
         if (leaves_autoscaler) return true;
         scale::require_wait_token(cluster, claim);
         if (!claim.empty()) return true;  // The autoscaler has this file already.
-        is_suspended = scale::suspend_autoscaler(cluster) || is_suspended;
+        owes_autoscaler = scale::suspend_autoscaler(cluster) || owes_autoscaler ||
+                          (has_autostop && scale::needs_autoscaler(cluster));
         send_early();
         return true;
       });
@@ -253,12 +257,14 @@ Result up(Cluster& cluster, const Up& request) {
   options.before_waiting = [&](Reconciler& run) {
     if (leaves_autoscaler) return;
     if (claim.empty()) scale::deploy_autoscaler(cluster, run, deployment);
-    is_suspended = false;
+    owes_autoscaler = false;
     claim = scale::leave_wait_token(cluster);
   };
   Reconciler reconciler(cluster, goal_of_up(cluster, request), options);
   const OnExit at_end([&] {
-    if (is_suspended) log::warning("the autoscaler stays stopped until an `up` finishes");
+    if (!owes_autoscaler) return;
+    log::warning("the autoscaler stays stopped until an `up` finishes{}",
+                 has_autostop ? ", so there is no autostop" : "");
   });
   const Plan plan = reconciler.propose();
   warn_of_left_behind(cluster);
@@ -272,15 +278,15 @@ Result up(Cluster& cluster, const Up& request) {
   deployment = deployment_of(request, changed);
   deployment.early = &early;
   if (const Outcome outcome = carry_out(reconciler); outcome.error) {
-    const bool is_due = is_suspended || (request.goal.resume && !leaves_autoscaler);
-    if (is_due && deploy_despite(outcome, cluster, reconciler, deployment)) is_suspended = false;
+    const bool is_due = owes_autoscaler || (request.goal.resume && !leaves_autoscaler);
+    if (is_due && deploy_despite(outcome, cluster, reconciler, deployment)) owes_autoscaler = false;
     outcome.require();
   }
   if (changed && !leaves_autoscaler) warn_of_edits(request.goal);
   if (changed && !request.waits) {
     reconciler.hold();
     const std::string finisher = scale::issue_finisher_token(cluster);
-    is_suspended = false;
+    owes_autoscaler = false;
     return {.changed = true, .finisher = finisher};
   }
   deployment.is_head_leaving = !changed && !check_that_it_stays(cluster, request, reconciler);
@@ -295,7 +301,7 @@ Result up(Cluster& cluster, const Up& request) {
   }
   const bool deployed = claim.empty() && !leaves_autoscaler &&
                         scale::deploy_autoscaler(cluster, reconciler, deployment);
-  is_suspended = false;
+  owes_autoscaler = false;
   if (deployed && !changed) look_again(cluster, request, reconciler);
   warn_of_vain_settings(cluster, reconciler);
   require_health(reconciler, request.goal);

@@ -251,8 +251,10 @@ void RemovalGate::check_before_repeating(const Batch& heads, const std::function
 Strings RemovalGate::remove(std::vector<Removal>& removals) {
   std::vector<Action> unapproved;
   std::vector<Action> replaced;
+  std::vector<Node> nodes;
   for (const auto& [node, action, is_own, result] : removals) {
     require_same_cluster(node);
+    nodes.push_back(node);
     if (!is_own && !authority_.is_standing && !is_approved(action)) unapproved.push_back(action);
     if (action.verb == Action::Verb::replace && node.state != State::failed) {
       replaced.push_back(action);
@@ -269,6 +271,7 @@ Strings RemovalGate::remove(std::vector<Removal>& removals) {
     }
   }
   if (!unapproved.empty()) ask(unapproved);
+  if (authority_.before_removal) authority_.before_removal(nodes);
 
   // The head holds the lock and may be the way to the workers, so it goes last. One that is out of
   // our control might launch more, so it goes first.

@@ -27,6 +27,8 @@ class RemovalGate {
     /// The instance of that head, if known. A provider may hide the life of one that it is
     /// deleting.
     std::string head;
+    /// Is shown the nodes of each `remove`, before anything is done to them. It throws to refuse.
+    std::function<void(const std::vector<Node>&)> before_removal;
   };
   struct Checks {
     /// The state of the lock. It may use an answer that the head gave a moment ago.

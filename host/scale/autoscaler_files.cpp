@@ -6,6 +6,7 @@
 #include "scale/scripts.hpp"
 #include "support/digest.hpp"
 #include "support/json.hpp"
+#include "support/log.hpp"
 
 namespace clusterhost::scale {
 namespace {
@@ -66,9 +67,18 @@ void AutoscalerFiles::set_stamp(const std::string& stamp) {
 }
 
 Orders AutoscalerFiles::exchange(const Json& report) {
-  ScriptCall call{scripts::write_autoscaler};
-  if (!report.is_null()) call.arguments = {"", "report", versioned(report)};
-  return parse_orders(ask("read the autoscaler's orders", call)["orders"]);
+  if (!report.is_null()) {
+    try {
+      auto said = ask("write the autoscaler's report",
+                      {scripts::write_autoscaler, {"", "report", versioned(report)}});
+      cannot_report_ = false;
+      return parse_orders(said["orders"]);
+    } catch (const Error& error) {
+      if (is_cut_off(error)) throw;
+      if (!std::exchange(cannot_report_, true)) log::warning("{}", error.describe());
+    }
+  }
+  return parse_orders(ask("read the autoscaler's orders", {scripts::write_autoscaler})["orders"]);
 }
 
 void AutoscalerFiles::mark_leaving(bool is_leaving) {

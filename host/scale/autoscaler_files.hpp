@@ -41,7 +41,7 @@ class AutoscalerFiles {
   /// Does nothing where no autoscaler has been started, unless `orders` names a finisher.
   void give(Orders orders);
   void set_stamp(const std::string& stamp);
-  /// Leaves `report`, unless it is null, and returns the orders.
+  /// Leaves `report`, unless it is null, and returns the orders. A full disk is only warned of.
   Orders exchange(const Json& report);
   /// Says whether the autostop is removing the head, to users' commands and to our own successor.
   void mark_leaving(bool is_leaving);
@@ -56,6 +56,7 @@ class AutoscalerFiles {
 
   Cluster& cluster_;
   Node head_;
+  bool cannot_report_ = false;
 };
 
 }  // namespace clusterhost::scale

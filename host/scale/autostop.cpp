@@ -85,7 +85,10 @@ double Autostop::seconds_left() const {
 
 std::vector<Node> Autostop::workers() const {
   std::vector<Node> workers;
-  std::ranges::copy_if(cluster_.nodes(), std::back_inserter(workers), is_worker);
+  // A static host that is silent cannot tell whether it is a worker.
+  std::ranges::copy_if(cluster_.nodes(), std::back_inserter(workers), [&](const Node& node) {
+    return is_worker(node) || (is_unknown_host(node) && node.id != head_.id);
+  });
   return workers;
 }
 
@@ -103,8 +106,8 @@ void Autostop::ask_of_commands(const std::vector<Node>& workers) {
 }
 
 /// Silence does not count here. Each has just had its turn, and of many, one is silent at any time.
-bool Autostop::are_workers_still_unused() {
-  const auto last = commands_.ask(workers(), idle_time_s()).last;
+bool Autostop::are_still_unused(const std::vector<Node>& workers) {
+  const auto last = commands_.ask(workers, idle_time_s()).last;
   return !last || std::chrono::duration<double>(Clock::now() - *last).count() >= idle_time_s();
 }
 
@@ -131,10 +134,13 @@ bool Autostop::run_if_due() {
   autoscaler_.hand_over();
   {
     const Semaphore::Slot turn(autoscaler_.asking);
-    const auto is_wanted = [this] {
-      return are_workers_still_unused() && autoscaler_.has_same_orders({});
+    OwnRemoval removal = removal_while([this] { return autoscaler_.has_same_orders({}); });
+    removal.may_go = [this](const std::vector<Node>& workers) {
+      if (are_still_unused(workers)) return true;
+      log::info("keeping the cluster after all, since a worker has had a command");
+      return false;
     };
-    if (!remove_own_workers(cluster_, removal_while(is_wanted))) return false;
+    if (!remove_own_workers(cluster_, std::move(removal))) return false;
   }
   if (is_head_unused() && remove_head()) return true;
   autoscaler_.files.mark_leaving(false);

@@ -62,7 +62,7 @@ class Autostop {
   std::vector<Node> workers() const;
   std::vector<Node> still_listed(const std::vector<Node>& earlier) const;
   void ask_of_commands(const std::vector<Node>& workers);
-  bool are_workers_still_unused();
+  bool are_still_unused(const std::vector<Node>& workers);
   bool announce();
   bool is_head_unused();
   OwnRemoval removal_while(std::function<bool()> is_wanted) const;

@@ -7,6 +7,8 @@
 namespace clusterhost::scale {
 namespace {
 
+struct CalledOff {};
+
 void stay_down_after_boot(Cluster& cluster, const std::string& service) {
   try {
     if (const auto head = cluster.head()) Service(cluster, *head, service).skip_boot();
@@ -26,6 +28,9 @@ bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
       return false;
     }
   };
+  const auto before_removal = [&](const std::vector<Node>& nodes) {
+    if (workers_only && !removal.may_go(nodes)) throw CalledOff{};
+  };
   const bool is_on_head = cluster.spec().on_head.has_value();
   const Goal goal{
       .spec = cluster.spec(), .can = cluster.can(), .workers_only = workers_only, .down = down};
@@ -34,7 +39,8 @@ bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
                                       .authority = {.takes_over = is_on_head,
                                                     .is_standing = true,
                                                     .life = removal.life,
-                                                    .head = removal.head},
+                                                    .head = removal.head,
+                                                    .before_removal = before_removal},
                                       .on_locked = on_locked})
                               .converge();
   if (doubt) std::rethrow_exception(doubt);
@@ -56,7 +62,11 @@ bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
 bool remove_own_workers(Cluster& cluster, OwnRemoval removal) {
   // The head's own rights may be among the things that a purge removes.
   if (removal.down.purge) removal.down.nodes_only = true;
-  return removal.is_wanted() && take_down(cluster, removal, true);
+  try {
+    return removal.is_wanted() && take_down(cluster, removal, true);
+  } catch (const CalledOff&) {
+    return false;
+  }
 }
 
 bool remove_own_head(Cluster& cluster, const OwnRemoval& removal, const std::string& service) {

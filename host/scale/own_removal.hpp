@@ -15,6 +15,8 @@ struct OwnRemoval {
   std::string head;
   /// Asked first, and again under the lock: a client may have taken the cluster back in between.
   std::function<bool()> is_wanted = [] { return true; };
+  /// Asked about workers just before their turn, which may come minutes after the others'.
+  std::function<bool(const std::vector<Node>&)> may_go = [](const auto&) { return true; };
 };
 
 bool remove_own_workers(Cluster& cluster, OwnRemoval removal);

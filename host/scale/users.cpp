@@ -81,7 +81,8 @@ WorkerUse CommandFinder::ask(const std::vector<Node>& workers, double idle_time_
       std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(idle_time_s, 120.0)));
   WorkerUse use;
   run_concurrently(workers.size(), concurrency_limit(), [&](std::size_t i) {
-    if (workers[i].state == State::running) ask_one(workers[i], pause, use);
+    const State state = workers[i].state;
+    if (state == State::running || state == State::unreachable) ask_one(workers[i], pause, use);
   });
   return use;
 }
@@ -92,6 +93,7 @@ void CommandFinder::ask_one(const Node& worker, Duration pause, WorkerUse& use) 
     return use.silent.push_back(worker);
   }
   try {
+    if (worker.state == State::unreachable) throw Error(worker.reason);
     const Deadline deadline(10s, "it does not answer");
     auto said = ask_of_use(cluster_, worker, {scripts::last_command});
     silences_.erase(instance);

@@ -45,6 +45,18 @@ def test_it_comes_back_after_a_reboot_and_leaves_no_line_in_the_crontab(cluster,
     assert head.run("crontab -l").strip() == ""
 
 
+def test_it_starts_again_and_autostops_although_it_cannot_write_its_report(cluster, head):
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.02
+    cluster.queue.set(1, TPU=8)
+    cluster.up()
+    wait_until(lambda: cluster.autoscaler().get("infeasible"), "the report", every=0.3)
+    # A full disk would do too, but a restart frees a little of one.
+    head.run(f"kill -STOP {LOOP}; sleep 1; cd .clusterhost/nodes/*/*/autoscaler"
+             f" && mount --bind report report && kill -KILL {LOOP}")
+    cluster.queue.set()
+    wait_until(lambda: cluster.nodes() == [], "the autostop", every=0.3)
+
+
 def test_autostop_leaves_no_line_in_the_crontab(cluster, head):
     cluster.config["autoscaler"]["idle_down_minutes"] = 0.02
     cluster.up()

@@ -1,10 +1,10 @@
-"""The autostop, and what counts as use of a node, in the sandbox."""
+"""The autostop, and what counts as use of a node."""
 import pytest
 
 from beds import wait_until
 from beds.bare import add_script
 from beds.bridge import read_until
-from beds.clusters import machines
+from beds.clusters import Queue, machines, static_cluster
 
 
 def test_autostop_goes_past_a_failed_stop_command(sandbox, queue):
@@ -102,6 +102,56 @@ def test_a_worker_that_is_being_removed_takes_no_command(sandbox, queue):
     assert "this worker is being removed" in said and " user\n" not in sandbox.trace.read_text()
     sandbox.release()
     sandbox.await_workers(0)
+
+
+def test_an_up_that_gets_no_worker_still_leaves_an_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
+    sandbox.config["available_node_types"]["cpu"].update(
+        min_workers=1, node_config={"pretend": "no_capacity"})
+    sandbox.up(status=1)
+    wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+
+
+def test_an_up_whose_head_fails_warns_that_there_is_no_autostop(sandbox, queue):
+    sandbox.config["autoscaler"]["idle_down_minutes"] = 60
+    sandbox.config["head_setup_commands"] = ["false"]
+    assert "there is no autostop" in sandbox.up(status=1).stderr
+
+
+@pytest.mark.parametrize("is_back", ["before its last chance", "while the others go"])
+def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user, is_back):
+    head, busy, other = hosts = fleet.add_many(3)
+    cluster = static_cluster(user, hosts)
+    queue = Queue(cluster)
+    cluster.config.update(head_node_type="boss", max_workers=2)
+    cluster.config["stop_commands"] = [cluster.held("stop")]
+    cluster.config["available_node_types"]["cpu"]["min_workers"] = 2
+    is_early = is_back == "before its last chance"
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.2 if is_early else 0.02
+    cluster.up()
+    cluster.start("exec", "--node-ip", busy.address, f"{cluster.mark('began')}; sleep 600")
+    cluster.await_mark("began")
+
+    def log():
+        return head.run("cat .clusterhost/nodes/*/*/services/autoscaler/log")
+
+    # The client's connection lives on, and so does its command.
+    head.run(f"ip route add unreachable {busy.address}")
+    wait_until(lambda: f"lost worker {busy.address}" in log(), "the listing to miss it", 120)
+    queue.set(idle=[busy.address, other.address])
+    if is_early:
+        wait_until(lambda: "cannot tell whether a command is running" in log(), "a question")
+    else:
+        cluster.await_mark("stop")
+    head.run(f"ip route del unreachable {busy.address}")
+    if is_early:
+        wait_until(lambda: "a command is running on" in (cluster.autoscaler()["autostop"] or ""),
+                   "its answer", every=0.5)
+        assert "taking the cluster down" not in log()
+    else:
+        cluster.release()
+        wait_until(lambda: "after all" in log() or "cannot take" in log(), "the autostop's end")
+    assert "sleep 600" in busy.processes().values()
 
 
 def test_watching_is_no_use(sandbox, queue):
