@@ -18,7 +18,7 @@ namespace {
 
 using sdk::AddressKind;
 
-std::string describe_autoscaler(const Json& status, bool is_wanted) {
+std::string describe_autoscaler(const Json& status, const Cluster& cluster) {
   if (status.is_null()) return "";
   if (status["alive"].is_null()) {
     return fmt::format("\nThe autoscaler cannot be asked: {}\n",
@@ -26,8 +26,10 @@ std::string describe_autoscaler(const Json& status, bool is_wanted) {
   }
   if (status["hangs"] == true) return "\nThe autoscaler hangs; `up` replaces it.\n";
   if (status["alive"] == false) {
-    return fmt::format("\nThe autoscaler is not running; `{}` starts it.\n",
-                       is_wanted ? "up" : "autoscale");
+    return fmt::format(
+        "\nThe autoscaler is not running; `{}` starts it.{}\n",
+        scale::needs_autoscaler(cluster) ? "up" : "autoscale",
+        cluster.spec().autoscaler.idle_down_minutes ? " Until then there is no autostop." : "");
   }
   if (status["report_age_s"].is_null()) return "\nThe autoscaler is starting.\n";
   return fmt::format("\nThe autoscaler is running, and reported {} s ago.\n{}",
@@ -102,7 +104,7 @@ int show_status(const Invocation& call) {
       log::info("the cluster is stopped; `start` starts it, and `down --purge` removes it");
     }
     show(table(rows) + total + describe_origins(*cluster) + describe_head(*cluster) +
-         printable(describe_autoscaler(document["autoscaler"], scale::needs_autoscaler(*cluster))));
+         printable(describe_autoscaler(document["autoscaler"], *cluster)));
     for (std::size_t i = 0; i < cluster->nodes().size(); ++i) {
       const Json& reason = document["nodes"][i]["reason"];
       if (const Node& node = cluster->nodes()[i]; is_queued(cluster->can(), node)) {

@@ -176,6 +176,7 @@ void require_health(const Reconciler& reconciler, const Goal& goal) {
 scale::Deployment deployment_of(const Up& request, bool is_approved) {
   return {.wanted = request.wants_autoscaler,
           .login_shells = request.shell.login,
+          .keeps_floors = request.goal.resume.has_value(),
           .confirm = is_approved ? [](const std::string&) {} : request.confirm};
 }
 
@@ -247,8 +248,8 @@ Result up(Cluster& cluster, const Up& request) {
         if (leaves_autoscaler) return true;
         scale::require_wait_token(cluster, claim);
         if (!claim.empty()) return true;  // The autoscaler has this file already.
-        owes_autoscaler = scale::suspend_autoscaler(cluster) || owes_autoscaler ||
-                          (has_autostop && scale::needs_autoscaler(cluster));
+        owes_autoscaler = scale::suspend_autoscaler(cluster, request.goal.resume.has_value()) ||
+                          owes_autoscaler || (has_autostop && scale::needs_autoscaler(cluster));
         send_early();
         return true;
       });

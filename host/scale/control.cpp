@@ -53,6 +53,10 @@ std::optional<Node> head_with_autoscaler(Cluster& cluster) {
   return std::nullopt;
 }
 
+Orders new_orders(Cluster& cluster, const Node& head, bool keeps_floors) {
+  return keeps_floors ? Orders{.floors = look(cluster, head).orders.floors} : Orders{};
+}
+
 bool is_installed(Cluster& cluster, const Node& head) {
   return !cluster.can().self_setup &&
          Service(cluster, head, AutoscalerFiles::name).status().installed;
@@ -64,7 +68,8 @@ bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
   HeadBundle bundle(cluster, head, deployment.login_shells);
   // One that has given up on a node type is to try again, and an autostop is to be called off.
   const bool is_content =
-      state.orders.floors.empty() && !state.orders.stop && !deployment.is_head_leaving &&
+      (deployment.keeps_floors || state.orders.floors.empty()) && !state.orders.stop &&
+      !deployment.is_head_leaving &&
       (state.report.is_null() || (state.report.at("resting").empty() &&
                                   state.report.value("autostop", Json()) != autostop_under_way));
   Service service(cluster, head, AutoscalerFiles::name);
@@ -83,8 +88,7 @@ bool run_on_head(Cluster& cluster, Reconciler& reconciler, const Node& head,
   if (!reconciler.hold()) return false;
   if (deployment.early) deployment.early->await();
   try {
-    bundle.install_and_start(
-        deployment.keeps_floors ? Orders{.floors = look(cluster, head).orders.floors} : Orders{});
+    bundle.install_and_start(new_orders(cluster, head, deployment.keeps_floors));
   } catch (const Error& cause) {
     const Error error(
         "the cluster is up, but its autoscaler cannot be started: " + cause.describe(),
@@ -117,10 +121,10 @@ void EarlyBundle::begin(Cluster& cluster) {
   });
 }
 
-bool suspend_autoscaler(Cluster& cluster) {
+bool suspend_autoscaler(Cluster& cluster, bool keeps_floors) {
   const auto head = head_with_autoscaler(cluster);
   if (!head) return false;
-  AutoscalerFiles(cluster, *head).give({});
+  AutoscalerFiles(cluster, *head).give(new_orders(cluster, *head, keeps_floors));
   // On the head, the file is the one that the autoscaler has already.
   if (cluster.spec().on_head || !is_installed(cluster, *head)) return false;
   Service(cluster, *head, AutoscalerFiles::name).stop();
@@ -146,8 +150,10 @@ bool deploy_autoscaler(Cluster& cluster, Reconciler& reconciler, const Deploymen
 
 std::string issue_finisher_token(Cluster& cluster) {
   if (cluster.can().self_setup) return {};
-  const Orders orders{.finisher = random_token()};
-  AutoscalerFiles(cluster, cluster.head().value()).give(orders);
+  const Node head = cluster.head().value();
+  Orders orders = new_orders(cluster, head, true);  // An `up` has dropped them when it locked.
+  orders.finisher = random_token();
+  AutoscalerFiles(cluster, head).give(orders);
   return orders.finisher;
 }
 
@@ -212,10 +218,12 @@ void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
   }
 }
 
-void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good) {
+void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good, bool keeps_floors) {
   const AutoscalerState state = look(cluster, head);
   if (!state.exists) return;
-  AutoscalerFiles(cluster, head).give({.stop = true});
+  Orders orders{.stop = true};
+  if (keeps_floors) orders.floors = state.orders.floors;
+  AutoscalerFiles(cluster, head).give(orders);
   if (cluster.can().self_setup) return;
   Service(cluster, head, AutoscalerFiles::name).stop();
   // A command that runs on the head needs the bundle's credentials to the end.

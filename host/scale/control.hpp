@@ -11,7 +11,7 @@ bool needs_autoscaler(const Cluster& cluster);
 
 /// For `up`, as soon as it holds the cluster: stops the autoscaler on the head, which would undo
 /// what a new file changes, and has any other read its file again. True if it stopped one.
-bool suspend_autoscaler(Cluster& cluster);
+bool suspend_autoscaler(Cluster& cluster, bool keeps_floors);
 
 /// Sends this program to the head while that is set up, if it is going to run an autoscaler.
 class EarlyBundle {
@@ -28,7 +28,7 @@ class EarlyBundle {
 struct Deployment {
   bool wanted = true;
   bool login_shells = true;
-  bool keeps_floors = false;     ///< A `scale` came after this `up`.
+  bool keeps_floors = false;     ///< It is a `start`, or a `scale` came after this `up`.
   bool is_head_leaving = false;  ///< By its own word. The report may be too old to tell.
   /// Called, with what is about to be done, before anything changes. It throws to refuse.
   std::function<void(const std::string&)> confirm;
@@ -62,7 +62,7 @@ void require_same_fleet(Cluster& cluster);
 void set_floors(Cluster& cluster, const std::map<std::string, int>& floors);
 
 /// For `down`, which must hold the cluster. With `for_good`, also removes what the head was given.
-void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good);
+void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good, bool keeps_floors);
 
 /// For `status`: {"alive", "hangs", "floors", "report_age_s"} and the last report's fields, or
 /// {"alive": null, "error"}. Null if the cluster neither has nor wants an autoscaler.

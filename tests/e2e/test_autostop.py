@@ -219,12 +219,13 @@ def test_a_command_with_nothing_to_do_calls_off_an_unreported_autostop(sandbox, 
     assert sandbox.exec("echo usable") == "usable\n"
 
 
-def test_scale_warns_that_there_will_be_no_autostop(sandbox, queue):
+def test_scale_and_status_warn_that_there_will_be_no_autostop(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 60
     sandbox.up()
     assert "no autostop" not in sandbox.run("scale", "-y", "cpu=1").stderr
     sandbox.down("--workers-only")
     assert "no autostop" in sandbox.run("scale", "-y", "cpu=1").stderr
+    assert "no autostop" in sandbox.run("status").stdout
 
 
 def test_autostop_waits_for_work_and_for_users(sandbox, queue):

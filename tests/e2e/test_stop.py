@@ -112,6 +112,17 @@ def test_an_idle_cluster_stops_itself_and_start_brings_its_autoscaler_back(sandb
     assert "exclude each other" in sandbox.run("validate", status=2).stderr
 
 
+def test_what_scale_asked_for_outlasts_stop_and_start_but_not_up(sandbox, queue):
+    sandbox.up()
+    sandbox.run("scale", "-y", "cpu=2")
+    for command in ("stop", "start", "start"):
+        sandbox.run(command, "-y")
+    assert sandbox.autoscaler()["floors"] == {"cpu": 2}
+    sandbox.run("stop", "-y")
+    sandbox.up()
+    assert sandbox.autoscaler()["floors"] == {}
+
+
 def test_hosts_that_cannot_be_stopped_are_named_and_left_alone(fleet, user):
     hosts = static_cluster(user, fleet.add_many(1))
     hosts.up()

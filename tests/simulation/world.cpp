@@ -119,7 +119,7 @@ void World::up(Cluster& cluster, const ClusterFile& file, const Run& run) {
   options.on_locked = [&] {
     scale::require_wait_token(cluster, claim);
     if (!claim.empty()) return true;
-    scale::suspend_autoscaler(cluster);
+    scale::suspend_autoscaler(cluster, false);
     if (const auto head = cluster.head()) stop_autoscaler(run, *cloud_->find(head->id));
     return true;
   };
