@@ -283,7 +283,11 @@ class Sandbox final : public Provider {
                                "CLUSTERHOST_SANDBOX_ROOT=" + sandbox_root().string(),
                                "CLUSTERHOST_SANDBOX_PATH=" + variable("PATH"),
                                "CLUSTERHOST_BOOT=" + to_text(node.details.at("boots"))});
-      access[node.id] = {.argv = argv, .prelude = mark_script(node.details.at("mark"))};
+      // A late copy would make the home anew, and with it a node that no listing shows.
+      const std::string guard = "[ -e " + shell_quote((dir_ / node.id / "node.json").string()) +
+                                " ] || { echo 'the node has been terminated' >&2; exit 1; }";
+      access[node.id] = {.argv = argv,
+                         .prelude = guard + "; " + mark_script(node.details.at("mark"))};
     }
     return access;
   }

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from beds import wait_until
+from beds.bare import add_script
+from beds.clusters import machines
 from beds.terminal import Terminal
 
 
@@ -292,3 +294,16 @@ def test_usage(user):
     assert "CLUSTER is missing" in user.run("up", status=2).stderr
     assert "error" in user.json("status", "absent.yaml", status=2)
     user.run(status=2)
+
+
+def test_a_late_copy_does_not_bring_a_terminated_node_back(sandbox, user):
+    sandbox.config["available_node_types"] = {"boss": {"node_config": {}}}
+    sandbox.up()
+    (record,) = machines(sandbox)
+    (user.cwd / "bin").mkdir()
+    # As when a command that was under way has made the home again.
+    interlude = f"{user.binary} down -y {sandbox.file} >&2; mkdir -p {record.parent}/home"
+    add_script(user.cwd / "bin/rsync", f'PATH=${{PATH#*:}}; {interlude}; exec rsync "$@"')
+    user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
+    assert "has been terminated" in sandbox.run("rsync-up", sandbox.file, "a", status=1).stderr
+    assert list((record.parent / "home").iterdir()) == []
