@@ -129,6 +129,7 @@ void Controller::create(const Size& size) {
         "launch the job again to use it, or remove it with `clusterhost controller down`");
     throw;
   }
+  save_site();  // A `controller down` that found none yet has removed the first note.
   if (head().value_or(Node{}).expires_at > 0) {
     log::warning(
         "the controller has a time limit, after which nobody recovers or removes its jobs\n"

@@ -6,6 +6,7 @@ import pytest
 
 from beds import wait_until
 from beds.aws import aws_fixture, cluster  # noqa: F401
+from beds.bare import add_script
 from beds.clusters import static_cluster
 from beds.fleet import ip
 from beds.jobs import Jobs
@@ -196,3 +197,15 @@ def test_a_static_worker_that_is_back_when_its_job_ends_is_freed(fleet, user):
     jobs.release()
     assert "unreachable" not in jobs.await_state(id, "succeeded")["reason"]
     assert is_free(worker)
+
+
+def test_a_controller_is_remembered_despite_a_down_during_its_launch(jobs, user):
+    (user.cwd / "bin").mkdir()
+    # The sandbox enters a node by `env`. A `controller down` that finds none removes this note.
+    add_script(user.cwd / "bin/env", f"""
+        mkdir {user.cwd}/once 2>/dev/null && rm {user.home}/.local/state/*/controllers/*/site.json
+        exec /usr/bin/env "$@"
+    """)
+    user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
+    id = jobs.detach("true")
+    assert (user.cwd / "once").exists() and [job["id"] for job in jobs.queue()] == [id]
