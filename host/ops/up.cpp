@@ -382,7 +382,7 @@ Result set_counts(Cluster& cluster, Up request, const std::map<std::string, int>
   Result result{agree(cluster, request, reconciler, plan)};
   carry_out(reconciler).require();
   if (!result.changed &&
-      (!check_that_it_stays(cluster, request, reconciler) || scale::has_had_autoscaler(cluster))) {
+      (!check_that_it_stays(cluster, request, reconciler) || scale::takes_floors(cluster))) {
     reconciler.hold();
     look_again(cluster, request, reconciler);
   }

@@ -58,8 +58,9 @@ void AutoscalerFiles::give(Orders orders) {
                                       {"floors", orders.floors},
                                       {"stop", orders.stop},
                                       {"finisher", orders.finisher}});
+  const bool is_for_later = !orders.finisher.empty() || !orders.floors.empty();
   ask("instruct the autoscaler",
-      {scripts::write_autoscaler, {orders.finisher.empty() ? "" : "yes", "orders", text}});
+      {scripts::write_autoscaler, {is_for_later ? "yes" : "", "orders", text}});
 }
 
 void AutoscalerFiles::set_stamp(const std::string& stamp) {

@@ -193,7 +193,12 @@ bool is_autoscaler_active(Cluster& cluster) {
   }
 }
 
-bool has_had_autoscaler(Cluster& cluster) { return head_with_autoscaler(cluster).has_value(); }
+bool takes_floors(Cluster& cluster) {
+  const auto head = cluster.head();
+  // `start` may yet bring an autoscaler that `up` has left off.
+  return (head && head->state == State::running && needs_autoscaler(cluster)) ||
+         head_with_autoscaler(cluster);
+}
 
 void require_same_fleet(Cluster& cluster) {
   const auto head = cluster.spec().on_head ? std::nullopt : head_with_autoscaler(cluster);
@@ -206,9 +211,8 @@ void require_same_fleet(Cluster& cluster) {
 }
 
 void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
-  const auto head = head_with_autoscaler(cluster);
-  if (!head) return;
-  AutoscalerFiles files(cluster, *head);
+  if (!takes_floors(cluster)) return;
+  AutoscalerFiles files(cluster, cluster.head().value());
   AutoscalerState state = files.read();
   Orders orders{.floors = floors, .finisher = state.orders.finisher};
   orders.floors.merge(state.orders.floors);

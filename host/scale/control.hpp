@@ -52,7 +52,8 @@ std::string leave_wait_token(Cluster& cluster, const std::map<std::string, int>&
 void require_wait_token(Cluster& cluster, const std::string& name,
                         const std::map<std::string, int>& floors = {});
 
-bool has_had_autoscaler(Cluster& cluster);
+/// Whether `set_floors` has an autoscaler to tell, be it a later one.
+bool takes_floors(Cluster& cluster);
 /// Whether `down` would stop an autoscaler.
 bool is_autoscaler_active(Cluster& cluster);
 /// Throws if the file allows other workers than the copy that the head's autoscaler has.

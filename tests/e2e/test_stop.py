@@ -1,6 +1,8 @@
 """`stop` and `start`, with files that do not keep stopped nodes."""
 import shutil
 
+import pytest
+
 from beds import wait_until
 from beds.aws import aws_fixture, cluster  # noqa: F401
 from beds.clusters import Queue, static_cluster
@@ -112,8 +114,9 @@ def test_an_idle_cluster_stops_itself_and_start_brings_its_autoscaler_back(sandb
     assert "exclude each other" in sandbox.run("validate", status=2).stderr
 
 
-def test_what_scale_asked_for_outlasts_stop_and_start_but_not_up(sandbox, queue):
-    sandbox.up()
+@pytest.mark.parametrize("flags", [[], ["--no-autoscaler"]])
+def test_what_scale_asked_for_outlasts_stop_and_start_but_not_up(sandbox, queue, flags):
+    sandbox.up(*flags)
     sandbox.run("scale", "-y", "cpu=2")
     for command in ("stop", "start", "start"):
         sandbox.run(command, "-y")
