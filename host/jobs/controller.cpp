@@ -255,8 +255,19 @@ bool Controller::peek() {
   return true;
 }
 
+// A released host still lets us in, but no command would find what we start there.
+void Controller::require_still_there(const Node& node) {
+  if (!cluster_->can().reuses_machines) return;
+  cluster_->list();
+  const auto now = head();
+  if (now && (now->state == State::unreachable || instance_of(*now) == instance_of(node))) return;
+  throw Error("the controller has been removed meanwhile, so no job was launched",
+              "launch the job again, which makes a new one");
+}
+
 Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
   const Node node = head().value();
+  require_still_there(node);
   Bundle bundle = ship_bundle(*cluster_, node, job_plugins);
   program_ = shell_join({bundle.program()});
   // The controller stops itself through the provider, and needs no way in.
@@ -270,8 +281,14 @@ Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
          {"cpus", Size::of(node).cpus},
          {"can_stop", cluster_->can().stop},
          {"idle_minutes", preferences_.settings.controller.idle_minutes}}}});
-  Service(*cluster_, node, service_name)
-      .start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
+  Service service(*cluster_, node, service_name);
+  service.start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
+  try {
+    require_still_there(node);
+  } catch (const Error&) {
+    if (!head()) service.stop();
+    throw;
+  }
   is_equipped_ = true;
   try {
     run_setup_commands(*host_, layout_, preferences_.settings.controller.setup_commands);

@@ -10,6 +10,7 @@ from beds.bare import add_script
 from beds.clusters import static_cluster
 from beds.fleet import ip
 from beds.jobs import Jobs
+from beds.terminal import Terminal
 from beds.user import signal_all
 
 
@@ -209,3 +210,16 @@ def test_a_controller_is_remembered_despite_a_down_during_its_launch(jobs, user)
     user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
     id = jobs.detach("true")
     assert (user.cwd / "once").exists() and [job["id"] for job in jobs.queue()] == [id]
+
+
+def test_a_launch_starts_nothing_on_a_controller_that_was_removed_meanwhile(fleet, user):
+    controller, machine = fleet.add_many(2)
+    jobs = Jobs(user, static_cluster(user, [machine]).config)
+    jobs.settings(host=controller.address)
+    jobs.launch("true")
+    terminal = Terminal(user, "jobs", "launch", "--detach", jobs.file, "--", "true")
+    terminal.expect("Launch the job")
+    user.run("controller", "down", "-y")
+    terminal.type("y\n")
+    terminal.expect("removed meanwhile")
+    assert terminal.wait() == 1 and "__controller" not in str(controller.processes())
