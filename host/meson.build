@@ -17,6 +17,7 @@ embedded = {
   'output': 'scripts.hpp',
   'command': [embed, 'clusterhost::scripts', '@INPUT@'],
   'depend_files': shell_library + files(
+    'node/scripts/boot_name.sh',
     'node/scripts/lease.sh',
     'node/scripts/link_head_file.sh',
     'node/scripts/process_groups.sh',

@@ -20,6 +20,11 @@ const std::string& tag_of(const Node& node, const char* key) {
   return found == node.tags.end() ? none : found->second;
 }
 
+bool was_never_ready(const Node& node) {
+  return is_fresh(node) || (tag_of(node, tag::status) == status::update_failed &&
+                            tag_of(node, tag::was_ready) == "no");
+}
+
 std::string instance_of(const Node& node) { return node.id + " " + tag_of(node, tag::token); }
 
 std::string label_of(const Node& node) { return (is_head(node) ? "head " : "worker ") + node.id; }

@@ -22,6 +22,8 @@ inline constexpr const char* life = "clusterhost-life";
 inline constexpr const char* owner = "clusterhost-owner";
 /// "yes" if the node was last stopped with its whole cluster, and so is to start with it.
 inline constexpr const char* resume = "clusterhost-resume";
+/// Beside status::update_failed: "no" if the node has not been ready since it was powered on.
+inline constexpr const char* was_ready = "clusterhost-was-ready";
 }  // namespace tag
 
 /// Ray's values of tag::status.
@@ -43,6 +45,13 @@ inline bool is_worker(const Node& node) { return tag_of(node, tag::kind) == "wor
 inline bool is_ready(const Node& node) {
   return node.state == State::running && tag_of(node, tag::status) == status::up_to_date;
 }
+/// Its setup has not begun since it was launched or started.
+inline bool is_fresh(const Node& node) {
+  const std::string& status = tag_of(node, tag::status);
+  return status == status::uninitialized || status == status::waiting_for_ssh;
+}
+/// It has not been ready since it was launched or started, and so holds no work.
+bool was_never_ready(const Node& node);
 inline bool is_live(const Node& node) {
   return node.state == State::pending || node.state == State::running;
 }

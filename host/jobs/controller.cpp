@@ -19,6 +19,8 @@ namespace {
 constexpr const char* service_name = "controller";
 constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
 constexpr const char* status_hint = "see `clusterhost controller status`, and try again";
+constexpr const char* login_hint =
+    "this computer knows of no controller there; to look with a job's `auth`, pass --provider FILE";
 constexpr auto most_wait = 10min;
 
 /// The controller's directory in the home. It goes with the machine, even where that is used again.
@@ -120,6 +122,7 @@ void Controller::create(const Size& size) {
   save_site();
   try {
     converge(size, true);
+    save_site();  // A `controller down` that found none yet has removed the first note.
   } catch (Error& error) {
     error.add_context("while making the controller; " + std::string(remove_hint));
     throw;
@@ -129,7 +132,6 @@ void Controller::create(const Size& size) {
         "launch the job again to use it, or remove it with `clusterhost controller down`");
     throw;
   }
-  save_site();  // A `controller down` that found none yet has removed the first note.
   if (head().value_or(Node{}).expires_at > 0) {
     log::warning(
         "the controller has a time limit, after which nobody recovers or removes its jobs\n"
@@ -171,8 +173,10 @@ void Controller::visit() {
     const auto node = head();
     if (!node) throw Error("the controller is gone", "`clusterhost jobs launch` makes a new one");
     if (node->state == State::unreachable) {
+      const bool lacks_login = is_unknown_host(*node) && site().auth.empty();
       throw ConnectionError(ConnectionError::Cause::no_route,
-                            "the controller is unreachable: " + node->reason);
+                            "the controller is unreachable: " + node->reason,
+                            lacks_login ? login_hint : "");
     }
     if (!is_ready(*node)) {
       if (is_off(*node)) log::info("starting the controller, which was stopped");

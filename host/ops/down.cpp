@@ -79,8 +79,8 @@ Outcome down(Cluster& cluster, const Down& request) {
                                   : "Go ahead?");
   };
   const auto stop_autoscaler = [&] {
-    scale::stop_autoscaler(cluster, cluster.head().value(), !request.workers_only,
-                           request.goal.resumable);
+    scale::stop_autoscaler(cluster, cluster.head().value(),
+                           {.for_good = !request.workers_only, .keeps_floors = stops});
     if (!request.workers_only && cluster.spec().name.starts_with("job-"))
       jobs::retire_watchdog(cluster);
     return true;

@@ -93,7 +93,8 @@ class Update {
   Probe& probe() { return *observed_.probe; }
 
   void log_in(Clock::time_point boot_deadline) {
-    if (!is_ready(node_)) {
+    // Any other node may hold work, and must not pass for a new one if we die now.
+    if (is_fresh(node_)) {
       context_.tags.write_soon(node_.id, {{tag::status, status::waiting_for_ssh}});
     }
 
@@ -459,12 +460,15 @@ Probe update_node(const UpdateContext& context, const Node& node, const Boxed<Pr
   if (context.goal.mounts_only) return update->copy_mounts();
   // Until a node of Ray's launcher has a record, only its tag says that it may hold running work.
   const bool is_rays = is_ready(node) && !has_launch_hash(node);
+  const bool may_have_been_ready = !was_never_ready(node);
   try {
     return update->run(boot_deadline);
   } catch (const Error& failure) {
     note_failure(context.cluster, update->node(), failure);
     try {
-      if (!is_rays) context.tags.write(update->node().id, {{tag::status, status::update_failed}});
+      const sdk::Tags tags{{tag::status, status::update_failed},
+                           {tag::was_ready, may_have_been_ready ? "yes" : "no"}};
+      if (!is_rays) context.tags.write(update->node().id, tags);
     } catch (const Error& error) {
       log::debug("{}: {}", update->node().id, error.what());
     }

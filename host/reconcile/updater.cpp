@@ -56,9 +56,7 @@ bool Updater::is_booting(NodeState& state) {
 }
 
 Clock::time_point Updater::boot_deadline(const NodeState& state) const {
-  const std::string& status = tag_of(state.node, tag::status);
-  const bool was_up = state.phase != Phase::starting && status != status::uninitialized &&
-                      status != status::waiting_for_ssh;
+  const bool was_up = state.phase != Phase::starting && !is_fresh(state.node);
   return was_up ? Clock::now() : state.since + goal_.spec.boot_timeout;
 }
 

@@ -222,7 +222,8 @@ void set_floors(Cluster& cluster, const std::map<std::string, int>& floors) {
   }
 }
 
-void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good, bool keeps_floors) {
+void stop_autoscaler(Cluster& cluster, const Node& head, StopOptions options) {
+  const auto [for_good, keeps_floors] = options;
   const AutoscalerState state = look(cluster, head);
   if (!state.exists) return;
   Orders orders{.stop = true};

@@ -62,8 +62,12 @@ void require_same_fleet(Cluster& cluster);
 /// until the next `up`.
 void set_floors(Cluster& cluster, const std::map<std::string, int>& floors);
 
-/// For `down`, which must hold the cluster. With `for_good`, also removes what the head was given.
-void stop_autoscaler(Cluster& cluster, const Node& head, bool for_good, bool keeps_floors);
+struct StopOptions {
+  bool for_good = false;      ///< Also removes what the head was given.
+  bool keeps_floors = false;  ///< The next autoscaler still keeps what `scale` asked for.
+};
+/// For `down` and `stop`, which must hold the cluster.
+void stop_autoscaler(Cluster& cluster, const Node& head, StopOptions options);
 
 /// For `status`: {"alive", "hangs", "floors", "report_age_s"} and the last report's fields, or
 /// {"alive": null, "error"}. Null if the cluster neither has nor wants an autoscaler.

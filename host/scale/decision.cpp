@@ -298,12 +298,15 @@ class Decider {
     return static_cast<int>(std::clamp(allowed, least_burst, 1e9)) - booting;
   }
 
+  static bool counts_for_minimum(const Unit& unit) {
+    return !unit.head && !unit.hosts.empty() && unit.role != Role::expiring;
+  }
+
   /// By type, the workers that count towards its minimum.
   std::map<std::string, int> count_serving(bool with_queued) const {
     std::map<std::string, int> serving;
     for (const auto& unit : situation_.units) {
-      serving[unit.type] += !unit.head && !unit.hosts.empty() && unit.role != Role::expiring &&
-                            (with_queued || !unit.queued);
+      serving[unit.type] += counts_for_minimum(unit) && (with_queued || !unit.queued);
     }
     return serving;
   }
@@ -327,7 +330,7 @@ class Decider {
     for (auto index = by_idleness_.rbegin(); index != by_idleness_.rend(); ++index) {
       const Unit& unit = situation_.units[*index];
       const auto offer = situation_.offers.find(unit.type);
-      const int counted = !unit.hosts.empty() && unit.role != Role::expiring;
+      const int counted = counts_for_minimum(unit);
       if (unit.head || unit.booting || !unit.idle_seconds || offer == situation_.offers.end() ||
           *unit.idle_seconds < offer->second.idle_timeout_s || now_.needed.contains(*index) ||
           unit.role == Role::successor || serving[unit.type] - counted < offer->second.least) {

@@ -94,11 +94,7 @@ void WorkerPool::update_prices() {
 
 WorkerPool::Track& WorkerPool::track(const Node& node) {
   const auto [entry, added] = tracks_.try_emplace(instance_of(node));
-  const std::string& status = tag_of(node, tag::status);
-  if (added) {
-    entry->second.is_new =
-        has_looked_ || status == status::uninitialized || status == status::waiting_for_ssh;
-  }
+  if (added) entry->second.is_new = has_looked_ || is_fresh(node);
   return entry->second;
 }
 
@@ -218,8 +214,9 @@ void WorkerPool::add_host(View& view, std::size_t index, const NodeState& host,
   // A failed login or copy neither ends the work that a node has, nor gives it any.
   const bool has_failed = tag_of(node, tag::status) == status::update_failed;
   // It may have served an earlier autoscaler, unless its setup is to blame.
-  const bool may_have_served = goal_.serving.contains(instance_of(node)) ||
-                               (has_failed && !state.is_new && host.trouble.setup_failures == 0);
+  const bool may_have_served =
+      goal_.serving.contains(instance_of(node)) ||
+      (has_failed && !state.is_new && !was_never_ready(node) && host.trouble.setup_failures == 0);
   const bool is_watched =
       in_ray ? in_ray->alive : source_ == SourceKind::command && may_have_served;
   const auto reported_idle = matching.idle_seconds(node);
@@ -228,7 +225,8 @@ void WorkerPool::add_host(View& view, std::size_t index, const NodeState& host,
   if (idle && state.used_at) {
     idle = std::min(*idle, std::chrono::duration<double>(Clock::now() - *state.used_at).count());
   }
-  unit.idle_seconds = std::min(unit.idle_seconds, idle);  // Busy is the least of all.
+  // A busy host has no idle time, which sorts first. So it makes its whole group busy.
+  unit.idle_seconds = std::min(unit.idle_seconds, idle);
   const auto& declared =
       offer.hosts[std::min<std::size_t>(node.host_index, offer.hosts.size() - 1)];
   const sdk::Tags labels = offer.labels_of(node.host_index);

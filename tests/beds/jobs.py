@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from beds import wait_until
-from beds.clusters import TestCluster
+from beds.clusters import TestCluster, machines
 
 ENDS = ("succeeded", "failed", "cancelled")
 
@@ -47,8 +47,7 @@ class Jobs(TestCluster):
 
     def machines(self, prefix="job-"):
         """The sandbox's nodes as they are on the disk, in clusters with such names."""
-        records = (self.user.home / ".local/share").glob("clusterhost/sandbox/*/*/node.json")
-        return [path.parent for path in records
+        return [path.parent for path in machines(self)
                 if json.loads(path.read_text())["tags"]["ray-cluster-name"].startswith(prefix)]
 
     def kill_processes_of(self, machine, record="node.json"):

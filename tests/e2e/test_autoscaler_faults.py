@@ -196,6 +196,18 @@ def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, servic
     assert cluster.autoscaler()["autostop"] == "not while a worker is busy"
 
 
+def test_a_worker_that_up_never_could_enter_does_not_hold_off_autostop(cluster, service):
+    cluster.types["cpu"]["min_workers"] = 1
+    cluster.config["boot_timeout_s"] = 1
+    service.boot = lambda node, request: None
+    for _ in range(2):
+        cluster.up("--no-autoscaler", status=1)
+    assert len(service.workers(status="update-failed")) == 1
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
+    start_loop(cluster)("taking the cluster down")
+    assert cluster.loop.wait(60) == 0 and service.workers() == []
+
+
 def start_loop_with_silent_worker(cluster, service):
     """The worker has served, and is idle."""
     cluster.types["cpu"]["max_workers"] = 1
@@ -219,6 +231,25 @@ def test_a_silent_worker_is_asked_four_times_before_it_goes(cluster, service, by
     wait_until(lambda: worker not in service.workers(), "the worker to go")
     doubt = f"cannot tell whether a command is running on worker {worker}"
     assert (cluster.user.cwd / "loop.log").read_text().count(doubt) == 3
+
+
+def test_a_busy_host_that_is_back_while_the_others_go_stays(cluster, service):
+    service.can["reuses_machines"] = True  # A cloud's silent worker goes along with the others.
+    cluster.types["cpu"].update(min_workers=2, max_workers=2)
+    cluster.config["stop_commands"] = [cluster.held("stop")]
+    cluster.up("--no-autoscaler")
+    busy, other = service.workers()
+    command = cluster.start("exec", "--node", busy, f"{cluster.mark('began')}; sleep 600")
+    cluster.await_mark("began")
+    service.nodes[busy]["state"] = "unreachable"
+    cluster.queue.set(idle=[busy, other])
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.02
+    said = start_loop(cluster)
+    cluster.await_mark("stop")
+    service.nodes[busy]["state"] = "running"
+    cluster.release()
+    said("keeping the cluster after all, since a worker has had a command")
+    assert busy in service.workers() and command.poll() is None
 
 
 def test_an_autostop_waits_for_no_silent_worker_that_has_gone(cluster, service):

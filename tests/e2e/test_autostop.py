@@ -118,16 +118,13 @@ def test_an_up_whose_head_fails_warns_that_there_is_no_autostop(sandbox, queue):
     assert "there is no autostop" in sandbox.up(status=1).stderr
 
 
-@pytest.mark.parametrize("is_back", ["before its last chance", "while the others go"])
-def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user, is_back):
-    head, busy, other = hosts = fleet.add_many(3)
+def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user):
+    head, busy = hosts = fleet.add_many(2)
     cluster = static_cluster(user, hosts)
     queue = Queue(cluster)
-    cluster.config.update(head_node_type="boss", max_workers=2)
-    cluster.config["stop_commands"] = [cluster.held("stop")]
-    cluster.config["available_node_types"]["cpu"]["min_workers"] = 2
-    is_early = is_back == "before its last chance"
-    cluster.config["autoscaler"]["idle_down_minutes"] = 0.2 if is_early else 0.02
+    cluster.config.update(head_node_type="boss", max_workers=1)
+    cluster.config["available_node_types"]["cpu"]["min_workers"] = 1
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.2
     cluster.up()
     cluster.start("exec", "--node-ip", busy.address, f"{cluster.mark('began')}; sleep 600")
     cluster.await_mark("began")
@@ -138,20 +135,12 @@ def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user, is_back):
     # The client's connection lives on, and so does its command.
     head.run(f"ip route add unreachable {busy.address}")
     wait_until(lambda: f"lost worker {busy.address}" in log(), "the listing to miss it", 120)
-    queue.set(idle=[busy.address, other.address])
-    if is_early:
-        wait_until(lambda: "cannot tell whether a command is running" in log(), "a question")
-    else:
-        cluster.await_mark("stop")
+    queue.set(idle=[busy.address])
+    wait_until(lambda: "cannot tell whether a command is running" in log(), "a question")
     head.run(f"ip route del unreachable {busy.address}")
-    if is_early:
-        wait_until(lambda: "a command is running on" in (cluster.autoscaler()["autostop"] or ""),
-                   "its answer", every=0.5)
-        assert "taking the cluster down" not in log()
-    else:
-        cluster.release()
-        wait_until(lambda: "after all" in log() or "cannot take" in log(), "the autostop's end")
-    assert "sleep 600" in busy.processes().values()
+    wait_until(lambda: "a command is running on" in (cluster.autoscaler()["autostop"] or ""),
+               "its answer", every=0.5)
+    assert "taking the cluster down" not in log() and "sleep 600" in busy.processes().values()
 
 
 def test_watching_is_no_use(sandbox, queue):

@@ -223,3 +223,5 @@ def test_a_launch_starts_nothing_on_a_controller_that_was_removed_meanwhile(flee
     terminal.type("y\n")
     terminal.expect("removed meanwhile")
     assert terminal.wait() == 1 and "__controller" not in str(controller.processes())
+    assert "--provider FILE" in user.run("jobs", "queue", status=1).stderr
+    assert "No controller" in user.run("jobs", "queue", "--provider", jobs.file).stdout

@@ -263,7 +263,7 @@ def cases():
 
 CASES = cases()
 TESTED_ELSEWHERE = {"copy_bucket", "find_user", "load_variables", "run_masked"}
-PARTS = {"claim_copy", "claims", "containers", "discard_draft", "end_ray_autoscaler",
+PARTS = {"boot_name", "claim_copy", "claims", "containers", "discard_draft", "end_ray_autoscaler",
          "keep_attempt", "lease", "link_head_file", "own_commands", "process_groups",
          "report_attempt", "say", "service_processes", "start_up_files", "supervisor", "turns"}
 WRITE_NOTHING = {"after_login", "attempt_status", "bash_completion", "check_health", "check_ray",

@@ -3,11 +3,10 @@
 #
 # The file "leaving" says that the autostop is removing the head. It holds until a client gives new
 # orders or the head boots again. `resume` says if it still holds, and otherwise clears it.
-# The boot is in the name of a second file, since a full disk still takes empty ones.
+source host/node/scripts/boot_name.sh
 source host/node/scripts/say.sh
 cd ~/"$1" 2>/dev/null || exit 0
-read -r boot </proc/sys/kernel/random/boot_id
-boot+=${CLUSTERHOST_BOOT//[^[:alnum:]]/_}
+boot=$(clusterhost_boot_name)
 if [[ $2 == set ]]; then
   { true >"leaving-$boot" && true >leaving; } || : # Without the mark, the head is to go all the same.
 elif [[ $2 == resume && leaving -nt orders && -e leaving-$boot ]]; then
