@@ -37,7 +37,8 @@ def test_autostop_keeps_a_head_that_is_used_while_the_workers_go(sandbox, queue,
     wait_until(lambda: set(sandbox.ids()).difference(before), "a new worker")
     assert sandbox.head() == head
     log = sandbox.run("monitor", "--no-follow").stdout
-    assert f"after all, since {use}" in log and "lost worker" not in log
+    assert f"after all, since {use}" in log
+    assert "lost worker" not in log and "vanished" not in log
 
 
 def test_a_command_that_outlives_its_client_holds_off_the_autostop(sandbox, queue):
@@ -147,10 +148,12 @@ def test_watching_is_no_use(sandbox, queue):
     sandbox.config["autoscaler"]["idle_down_minutes"] = 0.03
     queue.set(1, GPU=8)
     sandbox.up()
-    for follower in (sandbox.start("monitor"), sandbox.start("logs", "--follow")):
+    monitor = sandbox.start("monitor")
+    for follower in (monitor, sandbox.start("logs", "--follow")):
         assert follower.stdout.readline()
     queue.set(idle=sandbox.ids())
     wait_until(lambda: machines(sandbox) == [], "the cluster to go")
+    assert monitor.wait() == 1 and "its node may have gone" in monitor.stderr.read()
 
 
 def test_up_warns_that_there_is_no_autostop_without_the_autoscaler(sandbox):

@@ -3,6 +3,8 @@ import re
 import sqlite3
 from pathlib import Path
 
+import pytest
+
 from beds import wait_until
 from beds.clusters import static_cluster
 from beds.jobs import Jobs
@@ -110,18 +112,23 @@ def test_more_output_than_the_disks_hold_is_capped_and_the_job_ends_well(fleet, 
     assert "the node's disk was full" in said
 
 
-def test_a_fetch_warns_that_the_last_save_found_no_room(fleet, user):
+@pytest.mark.parametrize("has_saved", [True, False])
+def test_a_fetch_tells_that_the_last_save_found_no_room(fleet, user, has_saved):
     controller, head = fleet.add_many(2)
     controller.run("mkdir -p .clusterhost && mount -t tmpfs tmpfs .clusterhost"
                    " && mkdir .clusterhost/local")
     jobs = Jobs(user, static_cluster(user, [head]).config)
     jobs.settings(host=controller.address)
-    id = jobs.detach(f"echo old >out; {jobs.held('job')}; truncate -s 8M out",
+    first = "echo old >out" if has_saved else "true"
+    id = jobs.detach(f"{first}; {jobs.held('job')}; truncate -s 8M out",
                      "--output", "out", "--output-interval", 3)
-    wait_until(lambda: user.run("jobs", "fetch", id, status=None).returncode == 0, "a save", 120,
-               every=0.5)
+    jobs.await_mark("job")
+    if has_saved:
+        wait_until(lambda: user.run("jobs", "fetch", id, status=None).returncode == 0, "a save",
+                   120, every=0.5)
     controller.run(FILL)
     jobs.release()
     assert jobs.await_state(id, "failed")["results"]["problem"]
-    assert "earlier one" in user.run("jobs", "fetch", id).stderr
+    said = user.run("jobs", "fetch", id, status=0 if has_saved else 1).stderr
+    assert ("earlier one" if has_saved else "launch it again") in said
     user.run("controller", "down", "-y")

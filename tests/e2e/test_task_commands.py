@@ -167,7 +167,9 @@ def test_run_on_a_cluster_takes_the_nodes_that_fit(sandbox):
                         ({"resources": {"accelerators": "A100"}}, "lacks A100:1"),
                         ({"resources": {"image_id": "docker:python"}}, "a container of python"),
                         ({"num_nodes": 3, "resources": {"cpus": "4+"}}, "lacks 4 CPUs"),
-                        ({"setup": "exit 9"}, "setup failed with exit status 9")]:
+                        ({"setup": "exit 9"}, "setup failed with exit status 9"),
+                        ({"num_nodes": 2, "file_mounts": {"~/.bashrc/main": "src/main"}},
+                         "the task has not been started")]:
         assert words in run({**marks, **more}, status=1).stderr
     assert "cannot read" in sandbox.run("run", "missing.yaml", status=2).stderr
     assert sandbox.ran() == {}
