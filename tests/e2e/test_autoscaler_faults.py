@@ -6,6 +6,7 @@ import pytest
 
 from beds import wait_until
 from beds.clusters import Queue, TestCluster, sandbox_cluster
+from beds.frozen import holds, load
 from beds.providers import MOCK, mock_machines
 from beds.remote import refusal
 
@@ -196,13 +197,32 @@ def test_a_busy_worker_that_cannot_be_entered_holds_off_autostop(cluster, servic
     assert cluster.autoscaler()["autostop"] == "not while a worker is busy"
 
 
+def test_a_worker_that_has_served_is_never_tagged_as_new_again(cluster, service):
+    def time_out(request):
+        answer = service.connect(request)
+        if worker in answer["access"]:
+            answer["access"][worker]["argv"] = ["sh", "-c", "sleep 2; exit 255"]
+        return answer
+
+    cluster.types["cpu"]["min_workers"] = 1
+    once(cluster)
+    (worker,) = service.workers()
+    service.nodes[worker]["tags"]["ray-node-status"] = "update-failed"
+    service.faults["connect"] = time_out
+    service.calls.clear()
+    once(cluster, status=1)
+    assert {change["tags"]["ray-node-status"] for request in service.called("set_tags")
+            for change in request["changes"]} == {"update-failed"}
+
+
 def test_a_worker_that_up_never_could_enter_does_not_hold_off_autostop(cluster, service):
     cluster.types["cpu"]["min_workers"] = 1
     cluster.config["boot_timeout_s"] = 1
     service.boot = lambda node, request: None
     for _ in range(2):
         cluster.up("--no-autoscaler", status=1)
-    assert len(service.workers(status="update-failed")) == 1
+    (worker,) = service.workers()
+    assert holds(service.nodes[worker]["tags"], load("formats-1.1/failure-tags"))
     cluster.config["autoscaler"]["idle_down_minutes"] = 0.03
     start_loop(cluster)("taking the cluster down")
     assert cluster.loop.wait(60) == 0 and service.workers() == []

@@ -1,0 +1,2 @@
+ray-node-status: update-failed
+clusterhost-was-ready: "no"
