@@ -20,7 +20,8 @@ inline constexpr const char* host_key = "clusterhost-host-key";
 /// cluster from another that is later given its name.
 inline constexpr const char* life = "clusterhost-life";
 inline constexpr const char* owner = "clusterhost-owner";
-/// "yes" if the node was last stopped with its whole cluster, and so is to start with it.
+/// When the node was last stopped with its whole cluster, and so is to start with it. Otherwise
+/// "0".
 inline constexpr const char* resume = "clusterhost-resume";
 /// Beside status::update_failed: "no" if the node has not been ready since it was powered on.
 inline constexpr const char* was_ready = "clusterhost-was-ready";

@@ -44,9 +44,9 @@ class OpenSsh final : public SshLogin {
     if (via_) tunnel_.emplace(via_, 0, settings.hostname, settings.port);
     Pipe out = make_pipe();
     Pipe err = make_pipe();
-    std::optional<AskpassServer> desk;
-    if (target.ask) desk.emplace(control_dir_.path() / "q", target.ask);
-    master_.emplace(master_argv(desk ? desk->prefix() : Strings(), target, settings, keys),
+    std::optional<AskpassServer> askpass;
+    if (target.ask) askpass.emplace(control_dir_.path() / "q", target.ask);
+    master_.emplace(master_argv(askpass ? askpass->prefix() : Strings(), target, settings, keys),
                     Child::Options{.fds = {-1, out.write.get(), err.write.get()}});
     out.write.close();
     err.write.close();
@@ -56,7 +56,7 @@ class OpenSsh final : public SshLogin {
     try {
       // The user may take their time.
       while (!wait_readable(out.read.get(), 2 * target.timeout + 1s)) {
-        if (!desk || !desk->was_busy()) throw TimedOut("timed out");
+        if (!askpass || !askpass->was_busy()) throw TimedOut("timed out");
       }
       const Deadline deadline(target.timeout, "timed out");
       if (!read_some(out.read.get()).empty()) {

@@ -76,9 +76,9 @@ Strings AskpassServer::prefix() const {
 
 int pass_question_on(const std::string& question) {
   if (environment("SSH_ASKPASS_PROMPT") == "none") return 0;  // It only says to touch a token.
-  const Fd desk = connect_to(environment(question_variable));
-  if (!desk) return 1;
-  FrameSocket frames(desk.get());
+  const Fd server = connect_to(environment(question_variable));
+  if (!server) return 1;
+  FrameSocket frames(server.get());
   frames.send({"question", question});
   const auto answer = frames.receive();
   return answer && write_all(STDOUT_FILENO, answer->body + "\n") ? 0 : 1;

@@ -1,4 +1,4 @@
-// Portable wishes for one machine, in EC2's words.
+// A portable request for one machine, in EC2's words.
 #pragma once
 
 #include "api.hpp"

@@ -147,7 +147,7 @@ class KubeRay final : public BatchingProvider {
     for (const Json& spec : groups_of(snapshot.details)) {
       const WorkerGroup group(spec, snapshot);
       LastChange& last = last_changes_[group.type().name];
-      if (last.roster != group.roster()) last = {group.roster(), Clock::now()};
+      if (last.membership != group.membership()) last = {group.membership(), Clock::now()};
     }
     return snapshot;
   }
@@ -158,7 +158,7 @@ class KubeRay final : public BatchingProvider {
 
  private:
   struct LastChange {
-    std::string roster;
+    std::string membership;
     Clock::time_point seen;
   };
 
@@ -178,8 +178,8 @@ class KubeRay final : public BatchingProvider {
     for (std::size_t i = 0; i < groups_of(cluster).size(); ++i) {
       const WorkerGroup group(groups_of(cluster)[i], now);
       const WorkerGroup before(groups_of(observed.details)[i], observed);
-      const WorkerGroup::Change change =
-          group.change(request, group.roster() == before.roster() && is_at_rest(group, cluster));
+      const WorkerGroup::Change change = group.change(
+          request, group.membership() == before.membership() && is_at_rest(group, cluster));
       if (change.falls_short) unsettled.push_back(group.type().name);
       risks_surplus = risks_surplus || change.risks_surplus;
       for (const auto& [key, value] : change.fields.items()) {

@@ -158,12 +158,12 @@ int WorkerGroup::live_replicas() const {
          type_.group_size;
 }
 
-std::string WorkerGroup::roster() const {
-  std::string roster = std::to_string(desired());
+std::string WorkerGroup::membership() const {
+  std::string membership = std::to_string(desired());
   for (const ManagedNode* pod : pods_) {
-    roster += (is_live(pod) && pod->details.at("has_ended") == false ? " +" : " -") + pod->id;
+    membership += (is_live(pod) && pod->details.at("has_ended") == false ? " +" : " -") + pod->id;
   }
-  return roster;
+  return membership;
 }
 
 int WorkerGroup::sound_replicas_among(const std::set<NodeId>& ids) const {

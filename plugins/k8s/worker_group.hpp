@@ -26,7 +26,7 @@ class WorkerGroup {
   int desired() const;
   int live_replicas() const;
   /// Differs whenever the count is edited, or a pod comes or starts to go.
-  std::string roster() const;
+  std::string membership() const;
 
   struct Change {
     Json fields = Json::object();  ///< Of the spec, with their new values.

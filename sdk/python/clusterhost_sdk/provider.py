@@ -168,7 +168,7 @@ class Provider(ABC):
         raise unsupported("machine_types")
 
     def configure(self, request: v.ConfigureRequest) -> v.Configuration:
-        """Translates portable wishes. Changes nothing, and raises `invalid` if it cannot."""
+        """Translates a portable request. Changes nothing, and raises `invalid` if it cannot."""
         raise unsupported("configure")
 
     def offers(self, machine_type: str) -> List[v.MachineType]:
