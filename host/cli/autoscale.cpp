@@ -48,6 +48,9 @@ void check_provider(Cluster& cluster) {
   if (head->state == State::unreachable) {
     throw Error("the head is unreachable: " + head->reason, unreachable_hint);
   }
+  for (const Node& node : cluster.nodes()) {
+    if (node.state == State::unreachable) print(scale::unreachable_note(node));
+  }
   prepare_provider(cluster, true);
   try_launches(cluster);
 }

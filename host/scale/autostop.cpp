@@ -165,6 +165,7 @@ OwnRemoval Autostop::removal_while(std::function<bool()> is_wanted) const {
           .down = down_,
           .life = life_,
           .head = instance_of(head_),
+          .awaited = autoscaler_.known_workers,
           .is_wanted = std::move(is_wanted)};
 }
 

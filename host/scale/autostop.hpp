@@ -27,7 +27,8 @@ class Autostop {
   struct Autoscaler {
     AutoscalerFiles& files;
     Report& report;
-    Semaphore& asking;  ///< Held while demand is read.
+    const std::set<NodeId>& known_workers;  ///< Also those that have fallen silent.
+    Semaphore& asking;                      ///< Held while demand is read.
     /// Reports a failure, and goes on.
     std::function<bool(const std::function<void()>&)> attempt;
     /// Leaves the report, unless it is null. False once a client has given new orders.

@@ -55,6 +55,25 @@ std::string provider_hint(const Cluster& cluster) {
              : "the head uses its own identity unless autoscaler.copy_credentials is set";
 }
 
+/// A static host may let us in and not the head, whose autoscaler then takes it for a stranger.
+void check_reach_of_workers(Cluster& cluster, const std::map<NodeId, std::string>& unreachable) {
+  const auto is_cut_off_from_head = [&](const Node& node) {
+    return is_worker(node) && node.state == State::running && unreachable.contains(node.id);
+  };
+  if (std::ranges::none_of(cluster.nodes(), is_cut_off_from_head)) return;
+  cluster.list();  // It may have fallen silent for us too.
+  for (const Node& node : cluster.nodes()) {
+    if (!is_cut_off_from_head(node)) continue;
+    const std::string& reason = unreachable.at(node.id);
+    const Error error(fmt::format("the head cannot log in to {}, and so could never release it: {}",
+                                  label_of(node), reason.substr(0, reason.find('\n'))),
+                      "let the head reach it by SSH, and its sshd read $HOME/.ssh/authorized_keys; "
+                      "then run `up`");
+    if (cluster.spec().autoscaler.idle_down_minutes) throw Error(error);
+    log::warning("{}", error.describe());
+  }
+}
+
 }  // namespace
 
 HeadBundle::HeadBundle(Cluster& cluster, const Node& head, OnHead on_head, std::string name)
@@ -199,8 +218,9 @@ void HeadBundle::install_and_start(const Orders& orders) {
   put_files();
   autoscaler_.give(orders);
   const std::string file = autoscaler_.dir() + "/kit/cluster.yaml";
-  check_provider_from(*host, bundle.program(), file,
-                      {spec_.autoscaler.place(), provider_hint(cluster_)});
+  const auto unreachable = check_provider_from(*host, bundle.program(), file,
+                                               {spec_.autoscaler.place(), provider_hint(cluster_)});
+  check_reach_of_workers(cluster_, unreachable);
 
   // One that runs on the head can be ended only there.
   if (on_login_node) Service(cluster_, head_, AutoscalerFiles::name).stop();

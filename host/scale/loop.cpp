@@ -45,6 +45,7 @@ struct Memory {
   std::optional<std::string> first_orders;  ///< An order to stop that was there before is not ours.
   std::optional<std::string> life;          ///< Of the cluster that we were started for.
   Report report;
+  std::set<NodeId> workers;  ///< A static host that is silent cannot tell that it is one.
 };
 
 Node running_head(Cluster& cluster) {
@@ -136,7 +137,7 @@ class Loop {
     goal_.digests = mount_digests(spec_);
     reconciler_.aim(goal_);
     reconciler_.propose();
-    events_.take_in(reconciler_.nodes(), orders_.floors);
+    note_nodes();
     pool_.emplace(cluster_, reconciler_.nodes(), goal_, orders_.floors);
     shrinker_.emplace(cluster_, as_seen_by_shrinker());
     report_.source = kind_ == SourceKind::ray    ? "ray"
@@ -175,7 +176,7 @@ class Loop {
                     "see `clusterhost status`, and start the autoscaler again");
       const bool is_sound = attempt([&] { step(); });
       if (is_outdated_) return;
-      events_.take_in(reconciler_.nodes(), orders_.floors);
+      note_nodes();
       failures = is_sound ? 0 : failures + 1;
       if (!is_sound && !reconciler_.is_busy()) attempt([&] { reconciler_.release(); });
       const bool outlives_head = !spec_.on_head || spec_.autoscaler.on_login_node;
@@ -186,6 +187,17 @@ class Loop {
       if (is_down) return;
       attempt([&] { check_orders(report_.to_json()); });
       reconciler_.pause(is_sound ? listing_interval : back_off(failures, 2s, 30s));
+    }
+  }
+
+  void note_nodes() {
+    events_.take_in(reconciler_.nodes(), orders_.floors);
+    const std::set<NodeId> before = std::exchange(memory_.workers, {});
+    for (const auto& [instance, state] : reconciler_.nodes()) {
+      const Node& node = state.node;
+      if (is_unknown_host(node) ? before.contains(node.id) : is_worker(node)) {
+        memory_.workers.insert(node.id);
+      }
     }
   }
 
@@ -384,6 +396,7 @@ class Loop {
   Autostop::Autoscaler as_seen_by_autostop() {
     return {.files = *autoscaler_,
             .report = report_,
+            .known_workers = memory_.workers,
             .asking = asking_,
             .attempt = std::bind_front(&Loop::attempt, this),
             .has_same_orders = std::bind_front(&Loop::check_orders, this),

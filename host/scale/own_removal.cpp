@@ -46,8 +46,8 @@ bool take_down(Cluster& cluster, const OwnRemoval& removal, bool workers_only) {
   if (doubt) std::rethrow_exception(doubt);
   const auto stayed = [&](const Node& node) {
     if (!is_worker(node) && workers_only) return false;
-    // A silent static host would keep the head for ever, which is worse than its claim.
-    return down.purge ? !is_unknown_host(node) : !is_off(node);
+    if (is_unknown_host(node)) return removal.awaited.contains(node.id);
+    return down.purge || !is_off(node);
   };
   if (outcome.kind != Outcome::Kind::incomplete) {
     outcome.require();

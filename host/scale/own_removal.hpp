@@ -13,6 +13,9 @@ struct OwnRemoval {
   // Which cluster is meant. See RemovalGate::Authority.
   std::optional<std::string> life;
   std::string head;
+  /// Static hosts that keep the head while they are silent, so that it can release them later. Any
+  /// other silent host may never have been the cluster's, and would keep the head for ever.
+  std::set<NodeId> awaited;
   /// Asked first, and again under the lock: a client may have taken the cluster back in between.
   std::function<bool()> is_wanted = [] { return true; };
   /// Asked about workers just before their turn, which may come minutes after the others'.

@@ -129,6 +129,10 @@ class Host:
         self.power_off()
         self.power_on()
 
+    def is_free(self):
+        """Whether no cluster has a claim in its home."""
+        return not list(self.home.glob(".clusterhost/claims/*"))
+
     def set_login_shell(self, program):
         accounts = self.dir / "passwd"
         accounts.write_text(accounts.read_text().replace("/bin/bash", program))

@@ -1,4 +1,6 @@
 """The autostop, and what counts as use of a node."""
+import shutil
+
 import pytest
 
 from beds import wait_until
@@ -119,6 +121,10 @@ def test_an_up_whose_head_fails_warns_that_there_is_no_autostop(sandbox, queue):
     assert "there is no autostop" in sandbox.up(status=1).stderr
 
 
+def log_of(head):
+    return head.run("cat .clusterhost/nodes/*/*/services/autoscaler/log")
+
+
 def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user):
     head, busy = hosts = fleet.add_many(2)
     cluster = static_cluster(user, hosts)
@@ -130,18 +136,62 @@ def test_a_busy_host_that_was_silent_for_a_while_stays(fleet, user):
     cluster.start("exec", "--node-ip", busy.address, f"{cluster.mark('began')}; sleep 600")
     cluster.await_mark("began")
 
-    def log():
-        return head.run("cat .clusterhost/nodes/*/*/services/autoscaler/log")
-
     # The client's connection lives on, and so does its command.
     head.run(f"ip route add unreachable {busy.address}")
-    wait_until(lambda: f"lost worker {busy.address}" in log(), "the listing to miss it", 120)
+    wait_until(lambda: f"lost worker {busy.address}" in log_of(head), "the listing to miss it", 120)
     queue.set(idle=[busy.address])
-    wait_until(lambda: "cannot tell whether a command is running" in log(), "a question")
+    wait_until(lambda: "cannot tell whether a command is running" in log_of(head), "a question")
     head.run(f"ip route del unreachable {busy.address}")
     wait_until(lambda: "a command is running on" in (cluster.autoscaler()["autostop"] or ""),
                "its answer", every=0.5)
-    assert "taking the cluster down" not in log() and "sleep 600" in busy.processes().values()
+    assert "taking the cluster down" not in log_of(head)
+    assert "sleep 600" in busy.processes().values()
+
+
+def static_autostop(user, hosts, workers):
+    cluster = static_cluster(user, hosts, ssh_connect_timeout_s=1)
+    cluster.queue = Queue(cluster)
+    cluster.config.update(head_node_type="boss", max_workers=1)
+    cluster.config["available_node_types"]["cpu"]["min_workers"] = workers
+    cluster.config["autoscaler"]["idle_down_minutes"] = 0.02
+    return cluster
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_a_spare_host_that_was_off_during_up_keeps_no_head(fleet, user, is_back):
+    head, spare = hosts = fleet.add_many(2)
+    spare.power_off()
+    static_autostop(user, hosts, workers=0).up()
+    if is_back:
+        spare.power_on()
+    wait_until(head.is_free, "the release", 120)
+
+
+def test_the_head_waits_for_a_silent_worker_and_releases_it(fleet, user):
+    head, worker = hosts = fleet.add_many(2)
+    cluster = static_autostop(user, hosts, workers=1)
+    cluster.up()
+    with worker.refusing_sessions():
+        worker.cut_connections()
+        wait_until(lambda: "lost worker" in log_of(head), "the listing to miss it")
+        cluster.run("rsync-up")  # New orders, after which the autoscaler lists afresh.
+        cluster.queue.set(idle=[worker.address])
+        wait_until(lambda: "cannot take the cluster down" in log_of(head), "a try", 120)
+        assert not head.is_free()
+    wait_until(head.is_free, "the release", 120)
+    assert worker.is_free()
+
+
+def test_up_promises_no_autostop_if_the_head_cannot_enter_a_worker(fleet, user):
+    _, worker = hosts = fleet.add_many(2)
+    shutil.copy(worker.home / ".ssh/authorized_keys", worker.dir / "keys")
+    worker.configure_sshd(f"AuthorizedKeysFile {worker.dir}/keys")
+    cluster = static_autostop(user, hosts, workers=1)
+    problem = f"the head cannot log in to worker {worker.address}"
+    assert f"cannot be started: {problem}" in cluster.up(status=1).stderr
+    del cluster.config["autoscaler"]["idle_down_minutes"]
+    cluster.config["autoscaler"]["enabled"] = True
+    assert f"warning: {problem}" in cluster.up().stderr
 
 
 def test_watching_is_no_use(sandbox, queue):

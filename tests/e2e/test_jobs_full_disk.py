@@ -33,24 +33,21 @@ def test_jobs_end_and_are_cancelled_and_the_truth_is_recorded_later(fleet, user)
         jobs.await_mark(machine.name)
         return jobs, id
 
-    def is_free(machine):
-        return not list(machine.home.glob(".clusterhost/claims/*"))
-
     wait = "until [ -e ~/go ]; do sleep 0.1; done"
     _, good = launch(machines[0], f"{wait}; seq 9999")
     _, flaky = launch(machines[1], f"{wait}; ((CLUSTERHOST_JOB_ATTEMPT > 1))", "--max-restarts", 1)
     jobs, endless = launch(machines[2], "sleep 999")
-    assert not any(map(is_free, machines))
+    assert not any(machine.is_free() for machine in machines)
     # As on a file system that refuses even to overwrite.
     controller.run(f"rm .clusterhost/nodes/*/*/*/notes/{jobs.job(endless)['cluster']}")
     controller.run(FILL)
 
     for machine in machines[:2]:
         machine.run("touch go")
-        wait_until(lambda: is_free(machine), "its release", 120)
+        wait_until(machine.is_free, "its release", 120)
     assert jobs.await_state(good, "succeeded")["exit_status"] == 0
     user.run("jobs", "cancel", endless)
-    assert is_free(machines[2]) and jobs.job(endless)["state"] == "cancelled"
+    assert machines[2].is_free() and jobs.job(endless)["state"] == "cancelled"
 
     controller.run("mount -o remount,size=50% .clusterhost")
     assert jobs.await_state(flaky, "succeeded")["restarts"] == 1
@@ -67,7 +64,7 @@ def test_jobs_end_and_are_cancelled_and_the_truth_is_recorded_later(fleet, user)
     controller.run(FILL)
     controller.run("read -r pid _ <.clusterhost/nodes/*/*/services/*/supervisor; kill -9 -- -$pid")
     assert "only while this command runs" in user.run("jobs", "cancel", last).stderr
-    assert is_free(machines[0])
+    assert machines[0].is_free()
     user.run("controller", "down", "-y")
     assert spare_notes() <= strangers
     wait_until(lambda: "clusterhost" not in str(controller.processes()), "its processes to end")
@@ -105,7 +102,7 @@ def test_more_output_than_the_disks_hold_is_capped_and_the_job_ends_well(fleet, 
     assert 4 << 20 <= len(start) < 6 << 20 and 16 << 20 <= len(end) < 18 << 20
     # A line feed may have been added before the notice.
     assert len(start) + int(dropped) + len(end) - 70_000_002 in (0, 1)
-    assert not list(machine.home.glob(".clusterhost/claims/*"))
+    assert machine.is_free()
 
     fill = "cat /dev/zero 2>/dev/null >.clusterhost/all"
     said = jobs.launch(f"{fill}; seq 200000; rm .clusterhost/all; exit 3", status=3).stdout
