@@ -75,15 +75,24 @@ fs::path grants_dir(const Layout& layout) { return layout.dir / "grants"; }
 Strings withdraw_key(const Layout& layout) {
   Strings problems;
   if (!fs::exists(grants_dir(layout))) return problems;
-  for (const auto& entry : fs::directory_iterator(grants_dir(layout))) {
+  const auto attempt = [&](const std::function<void()>& work) {
     try {
-      Json file = load_json(entry).at("file");
-      file["auth"]["ssh_private_key"] = layout.key();
-      open_file(parse_cluster_file(file.dump(), entry, rules_from({})))->provider().authorize("");
+      work();
     } catch (const Error& error) {
       problems.push_back(error.what());
     }
+  };
+  // Two grants may share a host, so all log in before any takes the key away.
+  std::vector<std::unique_ptr<Cluster>> clusters;
+  for (const auto& entry : fs::directory_iterator(grants_dir(layout))) {
+    attempt([&] {
+      Json file = load_json(entry).at("file");
+      file["auth"]["ssh_private_key"] = layout.key();
+      clusters.push_back(open_file(parse_cluster_file(file.dump(), entry, rules_from({}))));
+      clusters.back()->list();
+    });
   }
+  for (const auto& cluster : clusters) attempt([&] { cluster->provider().authorize(""); });
   return problems;
 }
 

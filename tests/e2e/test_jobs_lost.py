@@ -27,10 +27,6 @@ def jobs(user):
         jobs.kill_processes_of(machine)
 
 
-def is_free(host):
-    return not list(host.home.glob(".clusterhost/claims/*"))
-
-
 def test_clusters_end_themselves_and_nothing_runs_again(jobs):
     jobs.settings(grace_minutes=0.1)
     finishes = jobs.detach(jobs.held("finishes"))
@@ -111,7 +107,7 @@ def test_a_static_head_keeps_the_status_for_a_controller_that_was_cut_off(fleet,
     jobs.await_mark("job")
     controller.power_off()
     jobs.release()
-    wait_until(lambda: all(map(is_free, hosts)), "the hosts' release", 120, every=0.3)
+    wait_until(lambda: all(host.is_free() for host in hosts), "the hosts' release", 120, every=0.3)
 
     controller.power_on()
     job = jobs.await_state(id, "failed")
@@ -128,7 +124,7 @@ def test_a_runner_that_wakes_late_saves_no_other_jobs_files(fleet, user):
     (runner,) = (pid for pid, args in controller.processes().items() if "__controller run" in args)
     controller.run(f"kill -STOP {runner}")
     jobs.release()
-    wait_until(lambda: is_free(host), "the host's release", 120, every=0.3)
+    wait_until(host.is_free, "the host's release", 120, every=0.3)
     (host.home / "model").write_text("theirs")
 
     controller.run(f"kill -CONT {runner}")
@@ -163,12 +159,12 @@ def test_a_static_worker_that_is_cut_off_ends_its_rank_before_a_spare_takes_over
         exec 5>{jobs.trace}.lock && flock -n 5 || exit 9
         {jobs.mark("rank")}; [ $CLUSTERHOST_NODE_ID = {spare.address} ] || sleep 600""", "-A")
     jobs.await_mark("rank")
-    assert is_free(spare)
+    assert spare.is_free()
     ip(f"link set {worker.link} down")
     jobs.await_state(id, "recovering")
     job = jobs.await_state(id, "succeeded")
     assert job["recoveries"] > 0 and f"{worker.address} is unreachable" in job["reason"]
-    assert is_free(head) and is_free(spare)
+    assert head.is_free() and spare.is_free()
 
     # The host that it left claimed is listed, and is freed without harm to the next job.
     assert f"clusterhost down {job['cluster']}" in job["reason"]
@@ -179,7 +175,7 @@ def test_a_static_worker_that_is_cut_off_ends_its_rank_before_a_spare_takes_over
     assert [row["name"] for row in user.json("list")["clusters"] if row["orphan"]] == [
         job["cluster"]]
     user.run("down", "-y", job["cluster"])
-    assert is_free(worker) and job["cluster"] not in user.run("list").stdout
+    assert worker.is_free() and job["cluster"] not in user.run("list").stdout
     jobs.release()
     assert jobs.await_state(later, "succeeded")["recoveries"] == 0
 
@@ -197,7 +193,7 @@ def test_a_static_worker_that_is_back_when_its_job_ends_is_freed(fleet, user):
     wait_until(worker.has_carrier, "the link")
     jobs.release()
     assert "unreachable" not in jobs.await_state(id, "succeeded")["reason"]
-    assert is_free(worker)
+    assert worker.is_free()
 
 
 def test_a_controller_is_remembered_despite_a_down_during_its_launch(jobs, user):
@@ -225,3 +221,14 @@ def test_a_launch_starts_nothing_on_a_controller_that_was_removed_meanwhile(flee
     assert terminal.wait() == 1 and "__controller" not in str(controller.processes())
     assert "--provider FILE" in user.run("jobs", "queue", status=1).stderr
     assert "No controller" in user.run("jobs", "queue", "--provider", jobs.file).stdout
+
+
+def test_the_controllers_key_leaves_a_host_that_two_files_share(fleet, user):
+    controller, shared, other = fleet.add_many(3)
+    for hosts in ([shared], [other, shared]):
+        jobs = Jobs(user, static_cluster(user, hosts).config)
+        jobs.settings(host=controller.address)
+        jobs.launch("true")
+    assert "may still be authorised" not in user.run("controller", "down", "-y").stderr
+    for host in (shared, other):
+        assert "clusterhost" not in (host.home / ".ssh/authorized_keys").read_text()
