@@ -83,7 +83,7 @@ def test_a_release_that_a_reboot_cut_short_is_finished_by_the_next_down(fleet, u
     host.reboot()
     assert cluster.ids(state="failed") == [host.address]
     cluster.down()
-    assert not list(host.home.glob(".clusterhost/claims/*"))
+    assert host.is_free()
 
 
 def test_a_release_that_has_not_begun_dies_with_its_down(fleet, user):
@@ -301,3 +301,18 @@ def test_renamed_hosts_keep_their_own_claims_in_a_shared_home(fleet, make_user, 
     cluster.down()
     assert not is_serving(head) and not is_serving(worker) and is_serving(spare)
     assert [claim.name.split("-")[0] for claim in claims(head)] == [f"{spare.name}.lab.example"]
+
+
+def test_a_host_whose_home_has_been_moved_does_not_pass_for_released(fleet, user):
+    host = fleet.add()
+    cluster = static_cluster(user, [host])
+    cluster.up()
+    start_up = host.home / ".bashrc"
+    before = start_up.read_text()
+    start_up.write_text(before + "export HOME=/tmp\n")
+    host.cut_connections()
+    assert "sets HOME to /tmp" in cluster.down(status=1).stderr
+    start_up.write_text(before)
+    host.cut_connections()
+    cluster.down()
+    assert host.is_free()

@@ -33,6 +33,17 @@ find_renamed_claim() {
 }
 [[ -e $claim ]] || find_renamed_claim
 
+# A start-up file that has moved HOME since the claim was made must not make the host look free.
+require_same_home() {
+  local moved=$HOME HOME
+  unset HOME # Then ~ is the account's own.
+  [[ ! -e ~/.clusterhost/claims/$machine ]] && return
+  echo "a start-up file sets HOME to $moved, but the host's claim is in" ~ >&2
+  echo "undo that until the cluster is down" >&2
+  exit 1
+}
+[[ -e $claim ]] || require_same_home
+
 # Answers are prefixed, since a noisy ~/.bashrc shares their stream. `report` sends them all at once.
 said=$'\n'
 say() { said+="clusterhost $1 $2"$'\n'; }
