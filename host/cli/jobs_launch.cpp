@@ -53,6 +53,7 @@ void check_job(const Cluster& cluster, const ClusterFile& file, const jobs::Orde
         "run the command with `clusterhost exec --start`");
   }
   if (cluster.can().shares_computer) guard_command(order.command);
+  if (cluster.can().reuses_machines && !order.task) warn_of_tmux(order.command);
   for (const auto& mount : spec.mounts) mount_transfer(mount, mount.target, spec.rules_for(mount));
   int least = 0;
   for (const auto& [name, type] : spec.node_types) least += type.min_workers;

@@ -55,8 +55,9 @@ class RankOutput {
   std::deque<jobs::RankLines> lines_;
 };
 
-void guard_task(const task::Task& task, ClusterFile& source) {
-  task::guard_scripts(task, source);
+void guard_task(const task::Task& task, const sdk::Capabilities& can, ClusterFile& source) {
+  task::guard_scripts(task, can, source);
+  if (!can.shares_computer) return;
   ClusterFile mounts{.spec = {.mounts = task.mounts, .bucket_mounts = task.bucket_mounts}};
   guard_file(mounts);
   for (const Diagnostic& found : mounts.diagnostics) source.report(found.problem);
@@ -210,7 +211,7 @@ int run_task(const Invocation& call, const ClusterFile& document) {
   const auto cluster = open_cluster(call, cluster_file);
   task::TaskFile file = read_task_file(call, document, cluster->spec().variables);
   task::Task& task = file.task;
-  if (file.source.ok() && cluster->can().shares_computer) guard_task(task, file.source);
+  if (file.source.ok()) guard_task(task, cluster->can(), file.source);
   report_diagnostics(file.source);
   require_values(task.variables);
   // A source that is missing must show before there are machines to pay for.

@@ -146,6 +146,7 @@ void Cluster::check(ClusterFile& file) {
                  "idle_down_minutes removes an idle cluster"});
   }
   if (can().shares_hosts) warn_of_neighbours(file);
+  if (can().reuses_machines) warn_of_tmux(file);
 }
 
 void Cluster::bootstrap(bool read_only) {

@@ -5,6 +5,7 @@
 
 #include "fleet/ray_start.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "sync/rsync.hpp"
 
 namespace clusterhost {
@@ -20,16 +21,16 @@ Strings words_of(std::string command) {
   return split(command, ' ');
 }
 
-bool runs_ray(const std::string& command, std::string_view wanted) {
+bool runs(const std::string& command, const std::string& name, std::string_view wanted) {
   const Strings words = words_of(command);
   return std::adjacent_find(words.begin(), words.end(), [&](const auto& program, const auto& verb) {
-           return (program == "ray" || program.ends_with("/ray")) && verb == wanted;
+           return (program == name || program.ends_with("/" + name)) && verb == wanted;
          }) != words.end();
 }
 
 /// The flag by which the command gives Ray a port by its number, if it does.
 std::string fixed_port_flag(std::string command) {
-  if (!runs_ray(command, "start")) return {};
+  if (!runs(command, "ray", "start")) return {};
   std::ranges::replace(command, '=', ' ');
   const Strings words = words_of(command);
   const auto found = std::ranges::adjacent_find(words, [](const auto& flag, const auto& value) {
@@ -52,6 +53,28 @@ std::vector<const Recipe*> recipes_of(const ClusterSpec& spec) {
   std::vector<const Recipe*> recipes{&spec.head};
   for (const auto& [name, type] : spec.node_types) recipes.push_back(&type.worker);
   return recipes;
+}
+
+/// By key, since node types have copies of the same ones.
+std::map<std::string, const Command*> commands_of(const ClusterSpec& spec) {
+  std::map<std::string, const Command*> commands;
+  for (const Recipe* recipe : recipes_of(spec)) {
+    for (const Commands* list :
+         {&recipe->initialization, &recipe->setup, &recipe->start, &spec.stop}) {
+      for (const auto& command : *list) commands.emplace(command.key, &command);
+    }
+  }
+  return commands;
+}
+
+constexpr const char* tmux_danger =
+    "this uses the account's own tmux server; if it starts that server, releasing the host ends "
+    "all "
+    "its sessions, and otherwise none";
+constexpr const char* tmux_hint = "give it a server of its own, with `tmux -L NAME new`";
+
+bool uses_accounts_tmux(const std::string& command) {
+  return runs(command, "tmux", "new") || runs(command, "tmux", "new-session");
 }
 
 void report_commands(ClusterFile& file, const Commands& commands, std::set<std::string>& reported) {
@@ -85,7 +108,7 @@ void warn_of_usual_ray_port(ClusterFile& file) {
 }  // namespace
 
 void guard_command(const std::string& command) {
-  if (!runs_ray(command, "stop")) return;
+  if (!runs(command, "ray", "stop")) return;
   throw UsageError(
       "`ray stop` is refused in a sandbox: it kills by name, so it would end every Ray process on "
       "this computer",
@@ -102,15 +125,8 @@ void guard_path(const std::string& path) {
 }
 
 void warn_of_neighbours(ClusterFile& file) {
-  std::map<std::string, const Command*> commands;  // Node types have copies of the same ones.
-  for (const Recipe* recipe : recipes_of(file.spec)) {
-    for (const Commands* list : std::initializer_list<const Commands*>{
-             &recipe->initialization, &recipe->setup, &recipe->start, &file.spec.stop}) {
-      for (const auto& command : *list) commands.emplace(command.key, &command);
-    }
-  }
-  for (const auto& [key, command] : commands) {
-    if (runs_ray(command->text, "stop")) {
+  for (const auto& [key, command] : commands_of(file.spec)) {
+    if (runs(command->text, "ray", "stop")) {
       file.report({path_of(*command),
                    "nodes may share a host, where `ray stop` would end the Ray of all your nodes "
                    "and clusters",
@@ -123,6 +139,21 @@ void warn_of_neighbours(ClusterFile& file) {
            "leave ports out, since free ones are chosen, and give workers --address=$RAY_ADDRESS",
            true});
     }
+  }
+}
+
+void warn_of_tmux(const std::string& command) {
+  if (uses_accounts_tmux(command)) log::warning("{}\n{}", tmux_danger, tmux_hint);
+}
+
+void warn_of_tmux(ClusterFile& file, const std::string& command, Strings path) {
+  if (uses_accounts_tmux(command)) file.report({std::move(path), tmux_danger, tmux_hint, true});
+}
+
+void warn_of_tmux(ClusterFile& file) {
+  if (file.spec.head.container) return;
+  for (const auto& [key, command] : commands_of(file.spec)) {
+    warn_of_tmux(file, command->text, path_of(*command));
   }
 }
 

@@ -114,7 +114,7 @@ ClusterFile translate(const Task& task, const Candidate& candidate, const std::s
                              candidate.file->name, counted(hosts.size() + 1, "host")),
                  "add hosts there, or lower num_nodes"});
   }
-  if (candidate.can.shares_computer) guard_scripts(task, file);
+  guard_scripts(task, candidate.can, file);
   if (candidate.can.self_setup) {
     file.report({{"provider"},
                  "this provider's nodes set themselves up, so they cannot run a task file",
@@ -137,10 +137,11 @@ Strings origin_of(const Strings& path, const Candidate& candidate) {
   return std::ranges::count(shared, key) > 0 ? path : candidate.request.path;
 }
 
-void guard_scripts(const Task& task, ClusterFile& file) {
+void guard_scripts(const Task& task, const sdk::Capabilities& can, ClusterFile& file) {
   for (const auto& [key, script] : {std::pair("setup", &task.setup), std::pair("run", &task.run)}) {
+    if (can.reuses_machines) warn_of_tmux(file, *script, {key});
     try {
-      guard_command(*script);
+      if (can.shares_computer) guard_command(*script);
     } catch (const Error& error) {
       file.report({{key}, error.what(), error.hint()});
     }

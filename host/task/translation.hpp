@@ -20,7 +20,7 @@ ClusterFile translate(const Task& task, const Candidate& candidate, const std::s
 /// place's own.
 Strings origin_of(const Strings& path, const Candidate& candidate);
 
-/// Reports each script of the task's that must not run on nodes that are this computer.
-void guard_scripts(const Task& task, ClusterFile& file);
+/// Reports each script of the task's that could harm other work. See fleet/guards.hpp.
+void guard_scripts(const Task& task, const sdk::Capabilities& can, ClusterFile& file);
 
 }  // namespace clusterhost::task

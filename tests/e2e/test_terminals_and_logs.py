@@ -138,6 +138,25 @@ def test_down_ends_our_tmux_session_and_no_other(fleet, user, first):
     wait_until(lambda: host.run("tmux ls -F '#S'") == "theirs\n", "our session to end")
 
 
+def test_a_plain_tmux_on_a_static_host_gets_a_warning_whose_advice_works(fleet, user):
+    host = fleet.add()
+    cluster = static_cluster(user, [host])
+    advice = "`tmux -L NAME new`"
+    cluster.config["head_start_commands"] = ["tmux new -d sleep 301"]
+    assert advice in cluster.run("plan").stderr
+    cluster.config["head_start_commands"] = ["tmux -L ours new -d sleep 301"]
+    assert advice not in cluster.up().stderr
+    task = user.write({"run": "false && tmux new-session -d; true"}, "task.yaml")
+    assert advice in cluster.run("run", task).stderr
+    assert advice in user.run("plan", task, "--provider", cluster.file, status=None).stderr
+    assert advice in cluster.run("exec", ": tmux new").stderr
+    assert advice in user.run("jobs", "launch", cluster.file, "--", "tmux new", status=None).stderr
+    host.run("tmux new -d sleep 302 &>/dev/null")
+    wait_until(lambda: len(sleeps(host)) == 2, "both commands")
+    cluster.down()
+    assert sleeps(host) == ["sleep 302"]
+
+
 def test_each_sandbox_node_has_its_own_tmux(sandbox):
     sandbox.up()
     sandbox.exec("--tmux", "sleep 300")
