@@ -106,7 +106,10 @@ int controller_down(const Invocation& call) {
       const Json reply = controller->ask({{"do", "retire"}, {"force", call.has("force")}});
       require_idle(reply.at("jobs"), call.has("force"));
       for (const std::string problem : reply.at("problems")) {
-        log::warning("the controller's key may still be authorised on some hosts: {}", problem);
+        log::warning(
+            "the controller's key may still be authorised on some hosts: {}\n"
+            "that lets nobody in, since the private key goes with the controller",
+            problem);
       }
     }
     controller->remove(call.has("force"));

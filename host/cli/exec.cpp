@@ -117,7 +117,7 @@ class Visit {
 
   int run(const std::string& command) {
     if (cluster_->can().shares_computer) guard_command(command);
-    if (cluster_->can().reuses_machines && !detaches()) warn_of_tmux(command);
+    if (cluster_->can().reuses_machines) warn_of_tmux(command);
     warn_of_stop(call_, *cluster_);
     confirm_nodes();
     int status = 0;

@@ -68,9 +68,8 @@ std::map<std::string, const Command*> commands_of(const ClusterSpec& spec) {
 }
 
 constexpr const char* tmux_danger =
-    "this uses the account's own tmux server; if it starts that server, releasing the host ends "
-    "all "
-    "its sessions, and otherwise none";
+    "this shares the account's tmux server, so releasing the host may end your own sessions, or "
+    "miss this one";
 constexpr const char* tmux_hint = "give it a server of its own, with `tmux -L NAME new`";
 
 bool uses_accounts_tmux(const std::string& command) {

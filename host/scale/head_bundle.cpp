@@ -60,7 +60,10 @@ void check_reach_of_workers(Cluster& cluster, const std::map<NodeId, std::string
   const auto is_cut_off_from_head = [&](const Node& node) {
     return is_worker(node) && node.state == State::running && unreachable.contains(node.id);
   };
-  if (std::ranges::none_of(cluster.nodes(), is_cut_off_from_head)) return;
+  if (!cluster.can().reuses_machines ||
+      std::ranges::none_of(cluster.nodes(), is_cut_off_from_head)) {
+    return;
+  }
   cluster.list();  // It may have fallen silent for us too.
   for (const Node& node : cluster.nodes()) {
     if (!is_cut_off_from_head(node)) continue;

@@ -127,12 +127,13 @@ def test_down_ends_our_tmux_session_and_no_other(fleet, user, first):
     host.set_login_shell("/usr/bin/tcsh")
     cluster = static_cluster(user, [host])
     cluster.up()
-    starts = [lambda: cluster.exec("--tmux", "tmux new-window; sleep 301"),
+    ours = "tmux new-window; tmux new-window -d sleep 301; tmux split-window sleep 301; sleep 301"
+    starts = [lambda: cluster.exec("--tmux", ours),
               lambda: host.run("tmux new -d -s theirs sleep 302 &>/dev/null")]
     for start in starts if first == "ours" else reversed(starts):
         start()
-    wait_until(lambda: len(sleeps(host)) == 2, "both commands")
-    assert "2 windows" in host.run("tmux ls")
+    wait_until(lambda: len(sleeps(host)) == 4, "all commands")
+    assert "3 windows" in host.run("tmux ls")
     cluster.down()
     assert sleeps(host) == ["sleep 302"]
     wait_until(lambda: host.run("tmux ls -F '#S'") == "theirs\n", "our session to end")
