@@ -127,7 +127,8 @@ def test_down_ends_our_tmux_session_and_no_other(fleet, user, first):
     host.set_login_shell("/usr/bin/tcsh")
     cluster = static_cluster(user, [host])
     cluster.up()
-    ours = "tmux new-window; tmux new-window -d sleep 301; tmux split-window sleep 301; sleep 301"
+    ours = ("tmux new-window; tmux new-window -d sh -c 'nohup sleep 301 & wait'; "
+            "tmux split-window sleep 301; sleep 301")
     starts = [lambda: cluster.exec("--tmux", ours),
               lambda: host.run("tmux new -d -s theirs sleep 302 &>/dev/null")]
     for start in starts if first == "ours" else reversed(starts):

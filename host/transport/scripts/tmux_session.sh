@@ -8,8 +8,10 @@ limit=$(ulimit -S -x)
 mark="ulimit -S -x $limit"
 # The login shell starts each further window, and may be any shell.
 window="exec bash --norc -c '$mark; exec \"\$SHELL\" -l'"
-# A window that is given a command does not run the default one, and is marked from outside.
-hook="run-shell 'prlimit --pid #{pane_pid} --locks=$limit: 2>/dev/null || :'"
+# A window that is given a command does not run the default one, and is marked from outside: first
+# its own process, and then those that it has started meanwhile.
+mark_each="xargs -r -n1 prlimit --locks=$limit: --pid"
+hook="run-shell '(echo #{pane_pid} | $mark_each; pgrep -s #{pane_pid} | $mark_each) 2>/dev/null || :'"
 options=(\; set default-command "$window")
 options+=(\; set-hook after-new-window "$hook" \; set-hook after-split-window "$hook")
 ulimit -S -x hard
