@@ -292,7 +292,7 @@ std::string why_listing_is_foreign(Cluster& cluster) {
 }
 
 void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope) {
-  if (!cluster.can().reuses_machines) return;
+  if (!cluster.can().reuses_machines && !cluster.can().shares_computer) return;
   cluster.list(scope);
   for (const Node& node : nodes) {
     const Node* now = cluster.find(node.id);
@@ -301,8 +301,9 @@ void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope 
     if (is_held || node.state != State::running) continue;
     const bool is_silent = now && now->state == State::unreachable;
     throw Error(fmt::format("{} {}", label_of(node),
-                            is_silent ? "is unreachable: " + now->reason
-                                      : "has left the cluster meanwhile"),
+                            is_silent             ? "is unreachable: " + now->reason
+                            : now && is_off(*now) ? "has been stopped meanwhile"
+                                                  : "has left the cluster meanwhile"),
                 "the command was not run; see `clusterhost status`");
   }
 }

@@ -8,6 +8,7 @@ local_scripts = custom_target(
     'scripts/note.sh',
     'scripts/release.sh',
     'scripts/sandbox_bashrc.sh',
+    'scripts/sandbox_guard.sh',
     'scripts/survey.sh',
   ],
   output: 'scripts.hpp',

@@ -283,11 +283,12 @@ class Sandbox final : public Provider {
                                "CLUSTERHOST_SANDBOX_ROOT=" + sandbox_root().string(),
                                "CLUSTERHOST_SANDBOX_PATH=" + variable("PATH"),
                                "CLUSTERHOST_BOOT=" + to_text(node.details.at("boots"))});
-      // A late copy would make the home anew, and with it a node that no listing shows.
-      const std::string guard = "[ -e " + shell_quote((dir_ / node.id / "node.json").string()) +
-                                " ] || { echo 'the node has been terminated' >&2; exit 1; }";
+      // The mark comes first, so that a command is either turned away or found by its node's end.
+      const std::string guard =
+          "clusterhost_record=" + shell_quote((dir_ / node.id / "node.json").string()) + "\n" +
+          std::string(scripts::sandbox_guard.text);
       access[node.id] = {.argv = argv,
-                         .prelude = guard + "; " + mark_script(node.details.at("mark"))};
+                         .prelude = mark_script(node.details.at("mark")) + "\n" + guard};
     }
     return access;
   }

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -307,3 +308,29 @@ def test_a_late_copy_does_not_bring_a_terminated_node_back(sandbox, user):
     user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
     assert "has been terminated" in sandbox.run("rsync-up", sandbox.file, "a", status=1).stderr
     assert list((record.parent / "home").iterdir()) == []
+
+
+def test_a_late_copy_does_not_reach_a_stopped_node(sandbox, user):
+    sandbox.config["available_node_types"] = {"boss": {"node_config": {}}}
+    sandbox.up()
+    (user.cwd / "bin").mkdir()
+    interlude = f"{user.binary} stop -y {sandbox.file} >&2"
+    add_script(user.cwd / "bin/rsync", f'PATH=${{PATH#*:}}; {interlude}; exec rsync "$@"')
+    user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
+    assert "has been stopped" in sandbox.run("rsync-up", sandbox.file, "a", status=1).stderr
+
+
+def test_a_suspended_task_does_not_run_on_a_stopped_node(sandbox, user):
+    sandbox.config["available_node_types"] = {"boss": {"node_config": {}}}
+    sandbox.up()
+    task = user.write({"setup": f"{sandbox.held('setup')}; {sandbox.mark('done')}",
+                       "run": sandbox.mark("run")}, "task.yaml")
+    run = sandbox.start("run", task)
+    sandbox.await_mark("setup")
+    run.send_signal(signal.SIGSTOP)
+    sandbox.release()
+    sandbox.await_mark("done")
+    time.sleep(1)  # A `stop` that comes before the setup's report would merely make that fail.
+    sandbox.run("stop", "-y")
+    run.send_signal(signal.SIGCONT)
+    assert run.wait() != 0 and " run\n" not in sandbox.trace.read_text()
