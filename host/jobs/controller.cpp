@@ -2,6 +2,7 @@
 
 #include <clusterhost/wire.hpp>
 
+#include "fleet/owner.hpp"
 #include "jobs/note.hpp"
 #include "jobs/scripts.hpp"
 #include "node/home.hpp"
@@ -57,6 +58,18 @@ void require_no_twin(Cluster& cluster, const std::string& host) {
                           host, dir));
 }
 
+/// Its default name is the user's, which a colleague may have too. A name in the settings is a
+/// choice to share it.
+void require_ours_or_shared(const Preferences& preferences, const Node& head) {
+  const std::string& owner = tag_of(head, tag::owner);
+  if (owner.empty() || owner == own_name() || !preferences.settings.controller.name.empty()) return;
+  throw Error(
+      fmt::format("the controller {} belongs to {}", preferences.name(), owner),
+      fmt::format("set jobs.controller.name in {}: to {} to share it, or to another name for "
+                  "one of your own",
+                  preferences.settings.path.string(), printable(user_name())));
+}
+
 /// They are no steps of the controller's cluster: one that fails must hold up new jobs only, and
 /// not the commands that show and cancel the others.
 void run_setup_commands(Transport& host, const Layout& layout, const Strings& commands) {
@@ -106,6 +119,7 @@ bool Controller::look(const Site& site) {
   cluster_ = open_at(preferences_, site, plain_file(preferences_.name(), site));
   cluster_->list();
   if (!head() && !site.host.empty()) require_no_twin(*cluster_, site.host);
+  if (head()) require_ours_or_shared(preferences_, *head());
   // A host that does not let us in may have no controller, and the next file may know its account.
   if (head() && !is_unknown_host(*head())) save_site();
   return head().has_value();

@@ -232,3 +232,21 @@ def test_the_controllers_key_leaves_a_host_that_two_files_share(fleet, user):
     assert "may still be authorised" not in user.run("controller", "down", "-y").stderr
     for host in (shared, other):
         assert "clusterhost" not in (host.home / ".ssh/authorized_keys").read_text()
+
+
+def test_a_colleague_with_the_same_user_name_does_not_get_the_controller(jobs, user):
+    def become(owner, **controller):
+        path = jobs.settings(**controller)
+        path.write_text(f"{path.read_text()}owner: {owner}\n")
+
+    user.env["USER"] = "ubuntu"
+    become("bob")
+    id = jobs.detach("sleep 600")
+    become("ann")
+    for command in (["controller", "down", "-y"], ["jobs", "cancel", "--all"],
+                    ["jobs", "launch", "-y", jobs.file, "--", "true"],
+                    ["down", "-y", "jobs-controller-ubuntu"]):
+        assert "belongs to bob" in user.run(*command, status=1).stderr
+    become("ann", name="ubuntu")
+    assert [(job["id"], job["ended_at"]) for job in jobs.queue()] == [(id, None)]
+    user.run("jobs", "cancel", id)
