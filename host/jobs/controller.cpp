@@ -146,6 +146,7 @@ void Controller::create(const Size& size) {
         "launch the job again to use it, or remove it with `clusterhost controller down`");
     throw;
   }
+  if (head()) require_ours_or_shared(preferences_, *head());  // A colleague may have been quicker.
   if (head().value_or(Node{}).expires_at > 0) {
     log::warning(
         "the controller has a time limit, after which nobody recovers or removes its jobs\n"

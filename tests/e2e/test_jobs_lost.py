@@ -250,3 +250,15 @@ def test_a_colleague_with_the_same_user_name_does_not_get_the_controller(jobs, u
     become("ann", name="ubuntu")
     assert [(job["id"], job["ended_at"]) for job in jobs.queue()] == [(id, None)]
     user.run("jobs", "cancel", id)
+
+
+def test_a_launch_takes_no_controller_that_a_colleague_has_made_meanwhile(jobs, user):
+    settings = jobs.settings()
+    settings.write_text("owner: ann\n")
+    terminal = Terminal(user, "jobs", "launch", "--detach", jobs.file, "--", "true")
+    terminal.expect("Launch both?")
+    settings.write_text("owner: bob\n")
+    jobs.launch("true")
+    terminal.type("y\n")
+    terminal.expect("belongs to bob")
+    assert terminal.wait() == 1 and len(jobs.queue()) == 1
