@@ -1,4 +1,5 @@
 """Real parts to test against, and what it takes to start them."""
+import json
 import os
 import subprocess
 import time
@@ -48,3 +49,9 @@ def full_disk(path):
         yield
     finally:
         subprocess.run(["umount", "-l", path], check=True)
+
+
+def json_among(text):
+    """What a Ray program has printed. Ray adds notices at any time, as of a raylet that died."""
+    (line,) = (line for line in text.splitlines() if line.startswith(("[{", '["', "[[", "{")))
+    return json.loads(line)

@@ -1,10 +1,9 @@
 """Real Ray on real SSH hosts."""
-import json
 import shutil
 
 import pytest
 
-from beds import ray, wait_until
+from beds import json_among, ray, wait_until
 from beds.clusters import static_cluster
 
 ON_EACH_NODE = """
@@ -44,7 +43,7 @@ def ray_cluster(user, hosts):
 
 
 def hosts_that_run_tasks(cluster):
-    return json.loads(cluster.exec("python -", input=ON_EACH_NODE).splitlines()[-1])
+    return json_among(cluster.exec("python -", input=ON_EACH_NODE))
 
 
 def test_an_ordinary_ray_file(fleet, user):
