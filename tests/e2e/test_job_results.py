@@ -132,7 +132,7 @@ def test_on_static_hosts_with_one_home_and_a_controller_that_fills_up(fleet, use
     jobs.release()
     assert "connecting again" in client.stderr.read() and client.wait() == 1
     assert "could not be saved" in jobs.job(id)["reason"]
-    assert not list(head.home.glob(".clusterhost/claims/*"))
+    assert head.is_free()
     user.run("jobs", "fetch", id, "second")
     assert tree(user.cwd / "second") == second
     user.run("controller", "down", "-y")
