@@ -111,14 +111,18 @@ class Cluster {
   int group_size(const std::string& type);
 
  private:
+  // cluster_routes.cpp
   bool is_here(const Node& node);
   NodeAccess entrance(const Node& node);
   /// Fills in the host of `way`, if the provider left it out.
   SshConnectionPtr log_in(const Node& node, sdk::Access& way);
-  HostIdentity identity_of(const Node& node);
   /// What the cached head depends on: a digest of the credentials, and the kind of address.
   std::string viewpoint() const;
   bool is_still_there(const KnownHead& known);
+
+  // cluster_keys.cpp
+  static fs::path generated_key();
+  HostIdentity identity_of(const Node& node);
   std::string fingerprint(const Node& node, const std::string& alias);
 
   ClusterSpec spec_;

@@ -1,7 +1,6 @@
 #include "fleet/guards.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "fleet/ray_start.hpp"
 #include "support/error.hpp"
@@ -76,17 +75,6 @@ bool uses_accounts_tmux(const std::string& command) {
   return runs(command, "tmux", "new") || runs(command, "tmux", "new-session");
 }
 
-void report_commands(ClusterFile& file, const Commands& commands, std::set<std::string>& reported) {
-  for (const auto& command : commands) {
-    try {
-      guard_command(command.text);
-    } catch (const Error& error) {
-      if (!reported.insert(command.key).second) continue;
-      file.report({path_of(command), error.what(), error.hint()});
-    }
-  }
-}
-
 /// Unless workers join $RAY_ADDRESS, Ray is started just as the file says. See has_own_ray.
 void warn_of_usual_ray_port(ClusterFile& file) {
   for (const auto& [name, type] : file.spec.node_types) {
@@ -158,18 +146,18 @@ void warn_of_tmux(ClusterFile& file) {
 
 void guard_file(ClusterFile& file) {
   const ClusterSpec& spec = file.spec;
-  std::set<std::string> reported;
-  for (const Recipe* recipe : recipes_of(spec)) {
-    for (const Commands* list : {&recipe->initialization, &recipe->setup, &recipe->start}) {
-      report_commands(file, *list, reported);
-    }
-    if (recipe->container && reported.insert("docker").second) {
-      file.report({{"docker"},
-                   "sandbox nodes share this computer, so they cannot each have the container",
-                   "remove the docker section, or use static hosts"});
+  for (const auto& [key, command] : commands_of(spec)) {
+    try {
+      guard_command(command->text);
+    } catch (const Error& error) {
+      file.report({path_of(*command), error.what(), error.hint()});
     }
   }
-  report_commands(file, spec.stop, reported);
+  if (std::ranges::any_of(recipes_of(spec), [](const Recipe* it) { return !!it->container; })) {
+    file.report({{"docker"},
+                 "sandbox nodes share this computer, so they cannot each have the container",
+                 "remove the docker section, or use static hosts"});
+  }
   warn_of_usual_ray_port(file);
 
   const auto report_path = [&](const std::string& path, Strings key) {
