@@ -3,6 +3,7 @@
 #include <clusterhost/wire.hpp>
 
 #include "cli/jobs.hpp"
+#include "fleet/owner.hpp"
 #include "jobs/fetch.hpp"
 #include "jobs/requests.hpp"
 #include "jobs/runner.hpp"
@@ -101,6 +102,7 @@ int controller_down(const Invocation& call) {
                    job.cluster, job.label());
     }
     warn_of_results(*controller, jobs);
+    name_other_owner(controller->cluster(), own_name());
     confirm(call, "Remove the controller, with its jobs' history, logs and results?");
     if (controller->is_equipped()) {
       const Json reply = controller->ask({{"do", "retire"}, {"force", call.has("force")}});

@@ -158,4 +158,9 @@ std::string why_not_shared(Cluster& cluster, const std::string& owner) {
                                 : "has no running node that could show that it accepts your key");
 }
 
+void name_other_owner(const Cluster& cluster, const std::string& own) {
+  const std::string owner = tag_of(cluster.head().value_or(Node{}), tag::owner);
+  if (!owner.empty() && owner != own) log::warning("this cluster's owner is {}", owner);
+}
+
 }  // namespace clusterhost

@@ -20,6 +20,7 @@ namespace {
 constexpr const char* service_name = "controller";
 constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
 constexpr const char* status_hint = "see `clusterhost controller status`, and try again";
+constexpr const char* relaunch_hint = "no job was launched; launch it again, which makes a new one";
 constexpr const char* login_hint =
     "this computer knows of no controller there; to look with a job's `auth`, pass --provider FILE";
 constexpr auto most_wait = 10min;
@@ -58,16 +59,22 @@ void require_no_twin(Cluster& cluster, const std::string& host) {
                           host, dir));
 }
 
+class OfColleague : public Refused {
+ public:
+  using Refused::Refused;
+};
+
 /// Its default name is the user's, which a colleague may have too. A name in the settings is a
 /// choice to share it.
 void require_ours_or_shared(const Preferences& preferences, const Node& head) {
   const std::string& owner = tag_of(head, tag::owner);
   if (owner.empty() || owner == own_name() || !preferences.settings.controller.name.empty()) return;
-  throw Error(
+  throw OfColleague(
       fmt::format("the controller {} belongs to {}", preferences.name(), owner),
       fmt::format("set jobs.controller.name in {}: to {} to share it, or to another name for "
-                  "one of your own",
-                  preferences.settings.path.string(), printable(user_name())));
+                  "one of your own{}",
+                  preferences.settings.path.string(), printable(user_name()),
+                  preferences.settings.controller.host.empty() ? "" : ", on another host"));
 }
 
 /// They are no steps of the controller's cluster: one that fails must hold up new jobs only, and
@@ -137,8 +144,13 @@ void Controller::create(const Size& size) {
   try {
     converge(size, true);
     save_site();  // A `controller down` that found none yet has removed the first note.
+  } catch (const OfColleague&) {
+    fs::remove(record_dir_ / "site.json");
+    throw;
   } catch (Error& error) {
-    error.add_context("while making the controller; " + std::string(remove_hint));
+    error.add_context(
+        "while making the controller; `clusterhost controller down --force` removes what was made "
+        "of it");
     throw;
   } catch (const Cancelled&) {
     log::warning(
@@ -146,7 +158,6 @@ void Controller::create(const Size& size) {
         "launch the job again to use it, or remove it with `clusterhost controller down`");
     throw;
   }
-  if (head()) require_ours_or_shared(preferences_, *head());  // A colleague may have been quicker.
   if (head().value_or(Node{}).expires_at > 0) {
     log::warning(
         "the controller has a time limit, after which nobody recovers or removes its jobs\n"
@@ -175,7 +186,9 @@ void Controller::converge(const Size& size, bool is_new) {
   Reconciler(*cluster_, {cluster_->spec(), cluster_->can()},
              {.purpose = "jobs",
               .lock_timeout = most_wait,
-              .authority = {.confirm = refuse},
+              .authority = {.confirm = refuse,
+                            .require_own_head =
+                                std::bind_front(require_ours_or_shared, std::cref(preferences_))},
               .launches = {.is_prepared = !is_new, .tags = size.tags()}})
       .converge()
       .require();
@@ -274,19 +287,19 @@ bool Controller::peek() {
   return true;
 }
 
-// A released host still lets us in, but no command would find what we start there.
-void Controller::require_still_there(const Node& node) {
+// A released host still lets us in. No command would find what we start there, and what we end
+// there may be the next controller's.
+void Controller::require_still_there(const Node& node, const char* hint) {
   if (!cluster_->can().reuses_machines) return;
   cluster_->list();
   const auto now = head();
   if (now && (now->state == State::unreachable || instance_of(*now) == instance_of(node))) return;
-  throw Error("the controller has been removed meanwhile, so no job was launched",
-              "launch the job again, which makes a new one");
+  throw Error("the controller has been removed meanwhile", hint);
 }
 
 Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
   const Node node = head().value();
-  require_still_there(node);
+  require_still_there(node, relaunch_hint);
   Bundle bundle = ship_bundle(*cluster_, node, job_plugins);
   program_ = shell_join({bundle.program()});
   // The controller stops itself through the provider, and needs no way in.
@@ -303,7 +316,7 @@ Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
   Service service(*cluster_, node, service_name);
   service.start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
   try {
-    require_still_there(node);
+    require_still_there(node, relaunch_hint);
   } catch (const Error&) {
     if (!head()) service.stop();
     throw;
@@ -404,7 +417,8 @@ Job Controller::read_log(const LogRequest& request) {
 void Controller::remove(bool takes_over) {
   const auto node = head();
   if (!layout_.dir.empty()) {
-    Service(*cluster_, head().value(), service_name).stop();
+    require_still_there(node.value(), "see `clusterhost controller status`");
+    Service(*cluster_, *node, service_name).stop();
     presence_.reset();
     const sdk::Capabilities& can = cluster_->can();
     if (can.reuses_machines || can.shares_computer || can.shares_hosts) {
@@ -414,10 +428,13 @@ void Controller::remove(bool takes_over) {
     }
   }
   const Goal goal{.spec = cluster_->spec(), .can = cluster_->can(), .down = {{.purge = true}}};
+  // Nobody has asked a newer controller whether it has jobs.
+  const RemovalGate::Authority of_this_one{.takes_over = takes_over,
+                                           .is_standing = true,
+                                           .life = tag_of(node.value_or(Node{}), tag::life),
+                                           .head = node ? instance_of(*node) : ""};
   const Outcome outcome =
-      Reconciler(*cluster_, goal,
-                 {.purpose = "down", .authority = {.takes_over = takes_over, .is_standing = true}})
-          .converge();
+      Reconciler(*cluster_, goal, {.purpose = "down", .authority = of_this_one}).converge();
   if (outcome.error) {
     throw Error("the controller was not removed cleanly: " + outcome.cause,
                 "fix that, and run `clusterhost controller down` again");

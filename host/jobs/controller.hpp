@@ -71,7 +71,7 @@ class Controller {
  private:
   bool look(const Site& site);
   void save_site() const;
-  void require_still_there(const Node& node);
+  void require_still_there(const Node& node, const char* hint);
   void converge(const Size& size, bool is_new);
   std::string command(const char* verb) const;
 

@@ -40,12 +40,6 @@ void warn_of_lost_disks(const Cluster& cluster, const std::vector<Action>& actio
       "that file is not known; `clusterhost stop` in place of `down` keeps them");
 }
 
-/// On a shared account, a colleague's cluster takes our key whether or not they meant to share it.
-void name_other_owner(const Cluster& cluster, const std::string& own) {
-  const std::string owner = tag_of(cluster.head().value_or(Node{}), tag::owner);
-  if (!owner.empty() && owner != own) log::warning("this cluster's owner is {}", owner);
-}
-
 /// A head that `stop` has left cannot be visited.
 void warn_of_kept_secrets(const Cluster& cluster, const Plan& plan) {
   for (const Node& node : cluster.nodes()) {

@@ -117,11 +117,12 @@ void RemovalGate::require_not_started_since() const {
 }
 
 void RemovalGate::require_ours(bool for_removal) {
-  if (const auto head = cluster_.head(); head && authority_.life &&
-                                         tag_of(*head, tag::life) != authority_.life &&
-                                         instance_of(*head) != authority_.head) {
+  const auto head = cluster_.head();
+  if (head && authority_.life && tag_of(*head, tag::life) != authority_.life &&
+      instance_of(*head) != authority_.head) {
     throw another_life(*head);
   }
+  if (head && authority_.require_own_head) authority_.require_own_head(*head);
   if (authority_.takes_over) return;
   refuse_if(why_not_ours(cluster_, authority_.owner));
   if (for_removal) require_vouched();

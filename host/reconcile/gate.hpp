@@ -29,6 +29,9 @@ class RemovalGate {
     std::string head;
     /// Is shown the nodes of each `remove`, before anything is done to them. It throws to refuse.
     std::function<void(const std::vector<Node>&)> before_removal;
+    /// Is shown the head before it is locked or anything is removed. It throws Refused if the
+    /// cluster is not ours to change, although it may take our key.
+    std::function<void(const Node&)> require_own_head;
   };
   struct Checks {
     /// The state of the lock. It may use an answer that the head gave a moment ago.

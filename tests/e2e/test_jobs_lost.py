@@ -250,6 +250,7 @@ def test_a_colleague_with_the_same_user_name_does_not_get_the_controller(jobs, u
     become("ann", name="ubuntu")
     assert [(job["id"], job["ended_at"]) for job in jobs.queue()] == [(id, None)]
     user.run("jobs", "cancel", id)
+    assert "owner is bob" in user.run("controller", "down", "-y").stderr
 
 
 def test_a_launch_takes_no_controller_that_a_colleague_has_made_meanwhile(jobs, user):
@@ -261,4 +262,20 @@ def test_a_launch_takes_no_controller_that_a_colleague_has_made_meanwhile(jobs, 
     jobs.launch("true")
     terminal.type("y\n")
     terminal.expect("belongs to bob")
-    assert terminal.wait() == 1 and len(jobs.queue()) == 1
+    assert terminal.wait() == 1 and "--force" not in terminal.screen
+    assert not list(user.home.glob(".local/state/*/controllers/*/site.json"))
+    assert user.run("jobs", "queue", "--provider", jobs.file).stdout.count("succeeded") == 1
+
+
+def test_controller_down_spares_a_controller_that_was_made_while_it_asked(jobs, user, service):
+    jobs = Jobs(user, {**jobs.config, "provider": service.provider})
+    jobs.launch("true")
+    terminal = Terminal(user, "controller", "down")
+    terminal.expect("Remove the controller")
+    ((_, old),) = service.nodes.items()
+    tags = {**old["tags"], "clusterhost-life": "0123456789abcdef"}
+    service.nodes = {"new": {**old, "id": "new", "details": "another launch", "tags": tags}}
+    (service.dir / "new").mkdir()
+    terminal.type("y\n")
+    assert terminal.wait() == 1 and "made anew" in terminal.screen
+    assert list(service.nodes) == ["new"]
