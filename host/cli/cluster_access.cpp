@@ -291,8 +291,8 @@ std::string why_listing_is_foreign(Cluster& cluster) {
   return cluster.can().reuses_machines || has_new_owner ? why_not_ours(cluster, own_name()) : "";
 }
 
-void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope) {
-  if (!cluster.can().reuses_machines && !cluster.can().shares_computer) return;
+std::string why_no_longer_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope) {
+  if (!cluster.can().reuses_machines && !cluster.can().shares_computer) return {};
   cluster.list(scope);
   for (const Node& node : nodes) {
     const Node* now = cluster.find(node.id);
@@ -300,12 +300,17 @@ void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope 
         now && now->state == State::running && instance_of(*now) == instance_of(node);
     if (is_held || node.state != State::running) continue;
     const bool is_silent = now && now->state == State::unreachable;
-    throw Error(fmt::format("{} {}", label_of(node),
-                            is_silent             ? "is unreachable: " + now->reason
-                            : now && is_off(*now) ? "has been stopped meanwhile"
-                                                  : "has left the cluster meanwhile"),
-                "the command was not run; see `clusterhost status`");
+    return fmt::format("{} {}", label_of(node),
+                       is_silent             ? "is unreachable: " + now->reason
+                       : now && is_off(*now) ? "has been stopped meanwhile"
+                                             : "has left the cluster meanwhile");
   }
+  return {};
+}
+
+void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope) {
+  if (const std::string why = why_no_longer_held(cluster, nodes, scope); !why.empty())
+    throw Error(why, "the command was not run; see `clusterhost status`");
 }
 
 std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster) {

@@ -50,8 +50,9 @@ std::string why_listing_is_foreign(Cluster& cluster);
 /// fails on them.
 std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster);
 
-/// Lists static hosts or sandbox nodes again, and throws unless `nodes` still run in the cluster. A
-/// released host still lets us in, but no `down` would end what we start there.
+/// Lists static hosts or sandbox nodes again. Empty if `nodes` still run in the cluster.
+std::string why_no_longer_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope);
+/// Throws that. A released host still lets us in, but no `down` would end what we start there.
 void require_still_held(Cluster& cluster, const std::vector<Node>& nodes, Scope scope);
 
 /// Calls `work` for all the nodes at once. Reports each failure, and then throws if there was any.

@@ -1,6 +1,7 @@
 // Commands that work on nodes.
 #include <unistd.h>
 
+#include <csignal>
 #include <deque>
 
 #include "cli/command_text.hpp"
@@ -127,6 +128,7 @@ class Visit {
     } catch (const OutputClosed&) {
       status = cut_short_status;
     }
+    if (status == 128 + SIGTERM || status == 128 + SIGKILL) explain_signal();
     if (status == 0 && detaches()) {
       log::info("it runs detached; `clusterhost attach {} --{}` shows it", call_.arguments.front(),
                 call_.has("tmux") ? "tmux" : "screen");
@@ -140,6 +142,16 @@ class Visit {
   void confirm_nodes() {
     if (Clock::now() - cluster_->listed_at() > 1s)
       require_still_held(*cluster_, nodes_, scope_of(call_));
+  }
+
+  /// `stop` and `down` end a command with a signal, and leave its connection open.
+  void explain_signal() {
+    try {
+      const std::string why = why_no_longer_held(*cluster_, nodes_, scope_of(call_));
+      if (!why.empty()) log::warning("the command was ended, and {}", why);
+    } catch (const Error& error) {
+      log::debug("{}", error.what());  // The command's status is what counts.
+    }
   }
 
   void require_fresh(const std::map<NodeId, std::string>& stale) const {

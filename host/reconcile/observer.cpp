@@ -7,6 +7,7 @@ namespace clusterhost {
 namespace {
 
 constexpr auto longest_lag = 5min;  // As long as the journal expects a node.
+constexpr auto time_to_show_start = 1min;
 
 }  // namespace
 
@@ -71,6 +72,9 @@ void Observer::correct(NodeState& state, Node listed) const {
   if (goal_.can.self_setup && (was_ready || is_ready(node)) && state.phase != Phase::leaving) {
     state.since = Clock::now();
   }
+  const std::chrono::seconds lag(cluster_.provider().description().listing_lag_s);
+  state.stays_off = state.phase == Phase::starting && is_off(node) &&
+                    cluster_.listed_at() - state.since > time_to_show_start + lag;
   if (state.phase == Phase::updated) {
     node.tags[tag::status] = status::up_to_date;
     if (!has_launch_hash(node)) {

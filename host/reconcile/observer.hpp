@@ -27,6 +27,8 @@ struct NodeState {
   bool launched = false;                   ///< By this run, which may take it back.
 
   std::optional<Clock::time_point> queued_since;
+  /// It is listed as off, too long after it was told to start for the listing to be merely late.
+  bool stays_off = false;
 
   /// While it is leaving: how, and whether the provider has agreed and has shown that.
   struct Departure {

@@ -348,8 +348,8 @@ void Reconciler::on_vanished(const NodeState& state) {
   const bool has_news = goal_.can.queues && !node.reason.empty();
   if (goal_.down || (was_going && !has_news) || node.state == State::unreachable) return;
   const std::string fate = node.reason.empty() ? "vanished" : "ended: " + node.reason;
-  // The autoscaler tells of losses itself, and knows which nodes its autostop has removed.
-  if (!node.reason.empty() || !options_.on_problem) log::warning("{} has {}", label_of(node), fate);
+  if (!node.reason.empty() || options_.warns_of_losses)
+    log::warning("{} has {}", label_of(node), fate);
   if (!state.launched || was_going) return;
   history_.lost.push_back(node);
   if (is_head(node)) {

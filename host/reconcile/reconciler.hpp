@@ -15,8 +15,9 @@ class Reconciler {
   struct Options {
     std::string purpose = "up";  ///< For the lock.
     Duration lock_timeout = 5s;
-    bool yields = false;     ///< Give way to any other client.
-    bool head_only = false;  ///< Finish when the head is ready and the workers are launched.
+    bool yields = false;          ///< Give way to any other client.
+    bool head_only = false;       ///< Finish when the head is ready and the workers are launched.
+    bool warns_of_losses = true;  ///< Also of those for which the provider gives no reason.
     ShellOptions shell;
     RemovalGate::Authority authority;
     Launcher::Options launches;

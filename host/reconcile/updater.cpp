@@ -44,6 +44,9 @@ bool Updater::is_booting(NodeState& state) {
   if (goal_.can.self_setup && tag_of(node, tag::status) == status::update_failed) {
     fail(state,
          Error("it failed to set itself up" + detail, "see the node's own log, at its provider"));
+  } else if (state.stays_off) {
+    fail(state, Error("it was told to start, but is stopped" + detail,
+                      "somebody may have run `stop` meanwhile; see `clusterhost status`"));
   } else if (Clock::now() > state.since + goal_.spec.boot_timeout) {
     fail(state,
          Error(fmt::format("it is not up after {} s{}", goal_.spec.boot_timeout.count(), detail),

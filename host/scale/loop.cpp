@@ -76,6 +76,8 @@ class Loop {
                     {.purpose = "autoscale",
                      .lock_timeout = options.once ? options.lock_timeout : Duration(24h),
                      .yields = true,
+                     // Between rounds NodeEvents does, which knows what the autostop has removed.
+                     .warns_of_losses = options.once,
                      .shell = {.login = !spec_.on_head || spec_.on_head->login_shells},
                      .authority = authority_of(spec_),
                      .launches = {.is_prepared = true},

@@ -7,6 +7,7 @@
 #include "node/container.hpp"
 #include "node/shell.hpp"
 #include "node/variables.hpp"
+#include "reconcile/explanation.hpp"
 #include "support/log.hpp"
 #include "task/scripts.hpp"
 
@@ -104,8 +105,9 @@ void set_up_rank(Cluster& cluster, const std::vector<Node>& ranks, std::size_t r
   if (status != 0) {
     Error error(fmt::format("the task's setup failed with exit status {}{}", status, where),
                 "its `run` was not started; correct `setup`, and launch the task again");
+    if (!trim(said.err).empty()) error.add_context(std::string(trim(said.err)));
     error.add_failure({node.id, execution.setup, status, std::string(trim(tail))});
-    throw Error(error);
+    throw explained_on(node.id, error);
   }
   if (has_ended) return;
   const std::string message =

@@ -81,6 +81,31 @@ def test_a_cluster_that_is_started_while_down_asks_is_left_alone(sandbox, user):
     assert states(sandbox) == started and set(started.values()) == {"running"}
 
 
+def test_a_start_that_stop_has_overtaken_says_so(sandbox, service):
+    def stop(request):
+        for id in request["ids"]:
+            service.nodes[id]["state"] = "stopped"
+        return {"failures": {}}
+
+    service.can["stop"] = True
+    service.faults.update(stop=stop, start=stop)
+    sandbox.config["provider"] = service.provider
+    sandbox.up("--no-autoscaler")
+    sandbox.run("stop", "-y")
+    assert "told to start, but is stopped" in sandbox.run("start", "-y", status=1).stderr
+    assert len(service.called("start")) == 1
+
+
+@pytest.mark.parametrize("removal", ["stop", "down"])
+def test_a_command_that_is_cut_short_says_why(sandbox, removal):
+    sandbox.up()
+    command = sandbox.start("exec", sandbox.held("running"))
+    sandbox.await_mark("running")
+    sandbox.run(removal, "-y")
+    assert "the command was ended, and head" in command.communicate()[1]
+    assert command.returncode == 143
+
+
 def test_down_asks_again_for_a_head_that_has_come_while_it_asked(sandbox, user):
     sandbox.config["available_node_types"]["cpu"]["min_workers"] = 1
     sandbox.up()

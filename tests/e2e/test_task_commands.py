@@ -182,6 +182,16 @@ def test_run_on_a_cluster_takes_the_nodes_that_fit(sandbox):
     assert list(sandbox.ran()) == [sandbox.head()]
 
 
+def test_a_full_disk_is_not_blamed_on_the_setup(fleet, user):
+    host = fleet.add()
+    host.run("mkdir .clusterhost && mount -t tmpfs -o size=1m tmpfs .clusterhost")
+    cluster = static_cluster(user, [host])
+    cluster.up("--no-autoscaler")
+    task = user.write({"setup": "cat /dev/zero >~/.clusterhost/all", "run": "true"}, "task.yaml")
+    said = cluster.run("run", task, status=1).stderr
+    assert "the node's disk is full" in said and "correct `setup`" not in said
+
+
 def test_run_keeps_secrets_and_warns_only_of_what_is_lost(sandbox):
     user = sandbox.user
     sandbox.config["available_node_types"] = {"boss": {}}

@@ -33,7 +33,13 @@ if [[ $(cat "$dir/finished" 2>/dev/null) != "$2" ]]; then
   wait "$group"
   status=$? group=''
   cat <&3
-  ((status == 0)) || { report fails "$status" && exit 1; }
+  if ((status != 0)); then
+    # A full disk would have kept the setup's own complaint out of the log.
+    head -c 65536 /dev/zero >"$dir/room"
+    rm -f "$dir/room"
+    report fails "$status"
+    exit 1
+  fi
   replace_file "$dir/finished" printf '%s\n' "$2" || quit
 fi
 report ends
