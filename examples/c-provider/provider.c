@@ -16,6 +16,7 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "json.h"
@@ -123,6 +124,7 @@ static long kill_marked(store* s, unsigned long long wanted) {
   long sum = 0;
   for (const struct dirent* entry; (entry = readdir(processes));) {
     const int pid = atoi(entry->d_name);
+    if (pid <= 0 || pid == getpid()) continue;
     char line[128];
     snprintf(line, sizeof line, "/proc/%d/limits", pid);
     FILE* limits = fopen(line, "re");
@@ -191,13 +193,25 @@ static void set_tags(store* s, json request) {
   fputs("}}", s->out);
 }
 
+/* A head may ask for its own end. So the work is done by a process that outlives this one. */
+static void destroy(store* s, const node* n) {
+  const pid_t wiper = fork();
+  if (wiper == 0) {
+    setsid();
+    for (long before = 0, now; (now = kill_marked(s, mark(s, n))) != before;) before = now;
+    /* The tags go last, so that a failure leaves a node that can be terminated again. */
+    if (remove_tree(s, node_path(s, n->id, "home"))) remove_tree(s, node_path(s, n->id, ""));
+    _exit(s->error);
+  }
+  int status = 0;
+  if (wiper < 0 || waitpid(wiper, &status, 0) < 0) fail(s, errno);
+  if (status != 0) fail(s, WIFEXITED(status) ? WEXITSTATUS(status) : EINTR);
+}
+
 static void terminate_nodes(store* s, json request) {
   JSON_EACH_ITEM(id, JSON_GET(request, "ids")) {
     node n;
-    if (!load_named(s, id, &n)) continue; /* Already gone, which is a success. */
-    for (long before = 0, now; (now = kill_marked(s, mark(s, &n))) != before;) before = now;
-    /* The tags go last, so that a failure leaves a node that can be terminated again. */
-    if (remove_tree(s, node_path(s, n.id, "home"))) remove_tree(s, node_path(s, n.id, ""));
+    if (load_named(s, id, &n)) destroy(s, &n); /* One that is already gone is a success. */
   }
   fputs("{\"failures\":{}}", s->out);
 }

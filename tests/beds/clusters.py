@@ -1,6 +1,9 @@
 """Cluster files that a test edits, with a trace of the commands that their nodes ran."""
 import json
 import shlex
+from pathlib import Path
+
+import yaml
 
 from beds import wait_until
 
@@ -142,6 +145,22 @@ class Queue:
 def machines(cluster):
     """Those of the sandbox, as its provider stores them."""
     return list((cluster.user.home / ".local/share").glob("clusterhost/sandbox/*/*/node.json"))
+
+
+def await_own_removal(user, file):
+    """Gives the cluster in `file` an autostop, which has to remove the head and its processes."""
+    cluster = TestCluster(user, yaml.safe_load(Path(file).read_text()))
+    cluster.config["available_node_types"]["worker"]["min_workers"] = 0
+    cluster.config.update(
+        autoscaler={"idle_down_minutes": 0.05, "demand_command": "echo {}"},
+        head_start_commands=[f"{cluster.daemon()}; cp ~/daemon {user.cwd}"])
+    cluster.up()
+    try:
+        daemon = Path("/proc", (user.cwd / "daemon").read_text().strip())
+        wait_until(lambda: not cluster.nodes(), "its end", 120)
+        assert not daemon.exists() or not (daemon / "cmdline").read_text()
+    finally:
+        cluster.down()
 
 
 def has_daemon(host):

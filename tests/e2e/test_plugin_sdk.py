@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from beds import require_root
-from beds.clusters import TestCluster
+from beds.clusters import TestCluster, await_own_removal
 from beds.manual import code_blocks
 from beds.providers import running_pool
 from beds.user import BUILD, SOURCE
@@ -70,6 +70,7 @@ def test_from_nothing_to_an_installed_provider(user, sh):
         assert len(list(user.home.glob(".my-rack-machines/*/home/note.txt"))) == 1
     finally:
         sh("clusterhost down -y cluster.yaml")
+    await_own_removal(user, user.cwd / "cluster.yaml")
     assert not list((user.home / ".my-rack-machines").iterdir())
 
     sh("clusterhost plugin remove my-rack")
@@ -86,13 +87,15 @@ def test_the_template_builds_with_clang(sh):
           clusterhost plugin check -y build/rack.so cluster.yaml""")
 
 
-def test_the_c_example_needs_only_provider_h(sh):
+def test_the_c_example_needs_only_provider_h(user, sh):
     sh("""mkdir -p only/clusterhost && cp "$PREFIX/include/clusterhost/provider.h" only/clusterhost
           cp "$PREFIX"/share/doc/clusterhost/examples/c-provider/* .
           cc -std=c11 -O2 -Wall -Wextra -Werror -shared -fPIC -I only provider.c -o folders.so
           clusterhost plugin check -y folders.so cluster.yaml
           trap 'clusterhost --plugin folders.so down -y cluster.yaml' EXIT
-          clusterhost --plugin folders.so up -y cluster.yaml""")
+          clusterhost --plugin folders.so up -y cluster.yaml
+          clusterhost plugin install folders.so""")
+    await_own_removal(user, user.cwd / "cluster.yaml")
 
 
 def tutorial(language):
@@ -138,6 +141,7 @@ def test_the_python_template_passes_and_autoscales_untouched(user):
         cluster.await_workers(2)
     finally:
         cluster.down()
+    await_own_removal(user, made["cluster_file"])
     assert not list((user.home / ".my-rack-machines").iterdir())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from beds.clusters import TestCluster
+from beds.clusters import TestCluster, await_own_removal
 from beds.programs import project, script
 from beds.providers import FOLDERS, cluster_file
 
@@ -179,4 +179,5 @@ def test_the_sh_template_passes_the_check_and_autoscales_untouched(user):
     finally:
         cluster.down()
     assert cluster.nodes() == []
+    await_own_removal(user, made["cluster_file"])
     assert os.listdir(user.home / ".my-rack-machines") == ["machines.json"]

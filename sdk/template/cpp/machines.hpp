@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <clusterhost/types.hpp>
@@ -73,13 +74,17 @@ class Machines {
     fs::rename(draft, directory_ / machine.id / "machine.json");
   }
 
+  /// A head may ask for its own end. So the work is done by a process that outlives this one.
   void destroy(const Machine& machine) const {
-    std::set<pid_t> killed;
-    while (kill_marked(machine.mark, killed)) {
-    }
-    // The record goes last, so that a failure leaves a machine that can be destroyed again.
-    fs::remove_all(home(machine.id));
-    fs::remove_all(directory_ / machine.id);
+    const pid_t wiper = fork();
+    if (wiper == 0) _exit(wipe(machine).value());
+    int status = 0;
+    const int error = wiper < 0 || waitpid(wiper, &status, 0) < 0 ? errno
+                      : WIFEXITED(status)                         ? WEXITSTATUS(status)
+                                                                  : EINTR;
+    if (error == 0) return;
+    throw fs::filesystem_error("cannot remove", directory_ / machine.id,
+                               {error, std::generic_category()});
   }
 
   /// A command that runs its further arguments on the machine.
@@ -91,13 +96,25 @@ class Machines {
  private:
   fs::path home(const std::string& id) const { return directory_ / id / "home"; }
 
+  std::error_code wipe(const Machine& machine) const noexcept {
+    setsid();
+    std::set<pid_t> killed;
+    while (kill_marked(machine.mark, killed)) {
+    }
+    // The record goes last, so that a failure leaves a machine that can be destroyed again.
+    std::error_code error;
+    fs::remove_all(home(machine.id), error);
+    if (!error) fs::remove_all(directory_ / machine.id, error);
+    return error;
+  }
+
   /// True if it found a process that was not in `killed`, which may have had time to fork.
   static bool kill_marked(std::uint64_t mark, std::set<pid_t>& killed) {
     const std::size_t before = killed.size();
     const std::string limit = " " + std::to_string(mark) + " ";
     for (const auto& process : fs::directory_iterator("/proc")) {
       const pid_t pid = std::atoi(process.path().filename().c_str());
-      if (pid <= 0) continue;
+      if (pid <= 0 || pid == getpid()) continue;
       std::ifstream limits(process.path() / "limits");
       for (std::string line; std::getline(limits, line);) {
         if (line.find(limit) != std::string::npos && kill(pid, SIGKILL) == 0) killed.insert(pid);

@@ -7,6 +7,7 @@ The docstrings of clusterhost_sdk.Provider state what each method promises.
 import errno
 import fcntl
 import json
+import multiprocessing
 import os
 import random
 import shutil
@@ -158,9 +159,18 @@ class Machines:
         draft.rename(draft.with_name("machine.json"))
 
     def destroy(self, machine: Machine) -> None:
+        # A head may ask for its own end. So the work is done by a process that outlives this one.
+        wiper = multiprocessing.get_context("fork").Process(target=self.wipe, args=[machine])
+        wiper.start()
+        wiper.join()
+        if wiper.exitcode != 0:
+            raise OSError(errno.ENOTEMPTY, f"cannot remove {self.directory / machine.id}")
+
+    def wipe(self, machine: Machine) -> None:
+        os.setsid()
         killed: Set[int] = set()
         # A process may have had time to fork, so look again.
-        while fresh := set(self.processes(machine)) - killed:
+        while fresh := set(self.processes(machine)) - killed - {os.getpid()}:
             for pid in fresh:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

@@ -97,7 +97,10 @@ create_machine() {
   log debug "created $id"
 }
 
-destroy_machine() {
+# A head may ask for its own end. So this runs in a subshell, which outlives the script, and has no mark.
+destroy_machine() { prlimit --pid $$ --locks=unlimited: && (wipe_machine "$1"); }
+
+wipe_machine() {
   mark=$(query '$machines[] | select(.id == $id).mark' --arg id "$1") || return
   killed=''
   # A process may have had time to fork, so look again until nothing changes.
