@@ -4,6 +4,7 @@
 
 #include "fleet/cost.hpp"
 #include "jobs/rank_lines.hpp"
+#include "jobs/selection.hpp"
 #include "support/log.hpp"
 
 namespace clusterhost::cli {
@@ -120,7 +121,7 @@ void require_rank(const Job& job, std::size_t rank) {
 Job show_log(const Invocation& call, Controller& controller, const Job& known, bool follow,
              const Sink& output) {
   call.exclusive({"rank", "controller"});
-  Controller::LogRequest request{known.id, follow, call.has("controller"), output};
+  Controller::LogRequest request{known, follow, call.has("controller"), output};
   const std::size_t rank = call.number("rank").value_or(0);
   require_rank(known, rank);
   jobs::RankFilter filter(rank, output);
@@ -152,6 +153,7 @@ Json job_json(const Job& job) {
                      {"problem", or_null(job.saves.problem)}};
   return {{"id", job.id},
           {"name", job.name},
+          {"owner", or_null(job.owner)},
           {"state", job.state},
           {"reason", or_null(job.reason)},
           {"recoveries", job.recoveries},
@@ -199,12 +201,14 @@ std::string queue_table(const std::vector<Job>& jobs) {
   const std::time_t now = std::time(nullptr);
   const bool has_places =
       std::ranges::any_of(jobs, [](const Job& job) { return !job.itinerary.place().empty(); });
-  std::vector<Strings> rows{{"ID", "NAME", "STATE", "AGE", "RUN TIME", "COST", "RECOVERIES",
-                             "CLUSTER", has_places ? "PLACE" : "", "COMMAND", "REASON"}};
+  const bool is_shared = std::ranges::any_of(jobs, jobs::is_colleagues);
+  std::vector<Strings> rows{{"ID", "NAME", is_shared ? "OWNER" : "", "STATE", "AGE", "RUN TIME",
+                             "COST", "RECOVERIES", "CLUSTER", has_places ? "PLACE" : "", "COMMAND",
+                             "REASON"}};
   std::string details;
   for (const Job& job : jobs) {
-    rows.push_back({std::to_string(job.id), abbreviate(job.name, 30), job.state,
-                    age(now - job.submitted),
+    rows.push_back({std::to_string(job.id), abbreviate(job.name, 30), is_shared ? job.owner : "",
+                    job.state, age(now - job.submitted),
                     has_run_time(job) ? age(job.usage.run_time(now)) : "unknown",
                     shown_cost(job, now), std::to_string(job.recoveries), job.cluster,
                     job.itinerary.place(), shown_command(job), abbreviate(shown_reason(job), 100)});
@@ -237,7 +241,7 @@ int show_logs(const Invocation& call, Controller& controller, std::vector<Job> j
 
 Job await_end(Controller& controller, const Job& job) {
   if (job.is_over()) return job;
-  return controller.read_log({.id = job.id,
+  return controller.read_log({.job = job,
                               .follow = true,
                               .of_runner = true,  // That log is the short one.
                               .output = [](std::string_view) {},

@@ -125,8 +125,8 @@ Subcommands jobs_commands() {
       {.name = "jobs wait",
        .arguments = "[ID...]",
        .summary = "Wait for jobs to end, and exit with their status",
-       .details = "An ID may be the name of a job or a sweep. Without any, waits for the latest "
-                  "launch and for all that are active. The status is that of the first job that "
+       .details = "An ID may be the name of a job or a sweep. Without any, waits for your latest "
+                  "launch and your active jobs. The status is that of the first job that "
                   "did not succeed. Ctrl-C only detaches.",
        .flags = {provider_flag()},
        .run = wait_for_jobs},
@@ -135,7 +135,9 @@ Subcommands jobs_commands() {
        .arguments = "[ID...]",
        .summary = "End a job, and remove its cluster",
        .details = "An ID may be the name of a job or a sweep. Waits until the cluster is gone.",
-       .flags = {{"all", 'a', "", "Every job that has not ended"}, provider_flag(), {"yes", 'y'}},
+       .flags = {{"all", 'a', "", "Every job that has not ended, also a colleague's"},
+                 provider_flag(),
+                 {"yes", 'y'}},
        .run = cancel}};
 }
 

@@ -20,7 +20,6 @@ namespace {
 constexpr const char* service_name = "controller";
 constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
 constexpr const char* status_hint = "see `clusterhost controller status`, and try again";
-constexpr const char* relaunch_hint = "no job was launched; launch it again, which makes a new one";
 constexpr const char* login_hint =
     "this computer knows of no controller there; to look with a job's `auth`, pass --provider FILE";
 constexpr auto most_wait = 10min;
@@ -35,6 +34,15 @@ fs::path record_dir_of(const std::string& name) { return state_dir() / "controll
 
 Refusal refusal_in(const Json& reply) {
   return Refusal(reply.at("refusal").get<std::string>(), reply.value("hint", ""));
+}
+
+Error gone() {
+  return Error("the controller is gone", "`clusterhost jobs launch` makes a new one");
+}
+
+Refusal made_anew() {
+  return Refusal("the controller has been removed meanwhile, with its jobs' history",
+                 "there is a new one, on which the same ids mean other jobs");
 }
 
 std::unique_ptr<Cluster> open_at(const Preferences& preferences, const Site& site,
@@ -189,9 +197,19 @@ void Controller::converge(const Size& size, bool is_new) {
               .authority = {.confirm = refuse,
                             .require_own_head =
                                 std::bind_front(require_ours_or_shared, std::cref(preferences_))},
-              .launches = {.is_prepared = !is_new, .tags = size.tags()}})
+              .launches = {.is_prepared = !is_new, .tags = size.tags()},
+              .before_new_head =
+                  [is_new] {
+                    if (!is_new) throw gone();
+                  }})
       .converge()
       .require();
+}
+
+// Another controller counts its jobs from 1 again, so what this command knows would mean others.
+void Controller::require_same(const Node& node) {
+  if (instance_.empty()) instance_ = instance_of(node);
+  if (instance_ != instance_of(node)) throw made_anew();
 }
 
 void Controller::visit() {
@@ -199,13 +217,14 @@ void Controller::visit() {
   const auto start = Clock::now();
   for (int tries = 1;; ++tries) {
     const auto node = head();
-    if (!node) throw Error("the controller is gone", "`clusterhost jobs launch` makes a new one");
+    if (!node) throw gone();
     if (node->state == State::unreachable) {
       const bool lacks_login = is_unknown_host(*node) && site().auth.empty();
       throw ConnectionError(ConnectionError::Cause::no_route,
                             "the controller is unreachable: " + node->reason,
                             lacks_login ? login_hint : "");
     }
+    require_same(*node);
     if (!is_ready(*node)) {
       if (is_off(*node)) log::info("starting the controller, which was stopped");
       converge(Size::of(*node), false);
@@ -222,6 +241,7 @@ void Controller::visit() {
 
 bool Controller::peek() {
   const Node node = head().value();
+  require_same(node);
   Output output;
   try {
     const Deadline deadline(2min, "the controller does not answer", status_hint);
@@ -287,20 +307,19 @@ bool Controller::peek() {
   return true;
 }
 
-// A released host still lets us in. No command would find what we start there, and what we end
-// there may be the next controller's.
-void Controller::require_still_there(const Node& node, const char* hint) {
+void Controller::require_still_there() {
   if (!cluster_->can().reuses_machines) return;
   cluster_->list();
   const auto now = head();
-  if (now && (now->state == State::unreachable || instance_of(*now) == instance_of(node))) return;
-  throw Error("the controller has been removed meanwhile", hint);
+  if (now && (now->state == State::unreachable || instance_of(*now) == instance_)) return;
+  throw Error("the controller has been removed meanwhile", status_hint);
 }
 
 Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
   const Node node = head().value();
-  require_still_there(node, relaunch_hint);
+  require_still_there();
   Bundle bundle = ship_bundle(*cluster_, node, job_plugins);
+  require_still_there();  // That may have taken long.
   program_ = shell_join({bundle.program()});
   // The controller stops itself through the provider, and needs no way in.
   const CredentialChoice& choice = preferences_.settings.controller.copy_credentials;
@@ -316,7 +335,7 @@ Bundle Controller::equip(const std::vector<Manifest>& job_plugins) {
   Service service(*cluster_, node, service_name);
   service.start(bundle, {.arguments = {controller_command, "serve", layout_.dir}, .at_boot = true});
   try {
-    require_still_there(node, relaunch_hint);
+    require_still_there();
   } catch (const Error&) {
     if (!head()) service.stop();
     throw;
@@ -381,6 +400,7 @@ Job Controller::read_log(const LogRequest& request) {
         if (said.contains("refusal")) throw refusal_in(said);
         if (said.contains("skipped")) return void(offset += said["skipped"].get<std::intmax_t>());
         job = said.get<Job>();
+        if (job->cluster != request.job.cluster) throw made_anew();
         failures = 1;
         if (request.on_state) request.on_state(*job);
       });
@@ -392,7 +412,7 @@ Job Controller::read_log(const LogRequest& request) {
         }
         offset += data.size();
       };
-      const Json wanted{{"id", request.id},
+      const Json wanted{{"id", request.job.id},
                         {"offset", offset},
                         {"counts_gaps", true},
                         {"follow", request.follow},
@@ -417,8 +437,8 @@ Job Controller::read_log(const LogRequest& request) {
 void Controller::remove(bool takes_over) {
   const auto node = head();
   if (!layout_.dir.empty()) {
-    require_still_there(node.value(), "see `clusterhost controller status`");
-    Service(*cluster_, *node, service_name).stop();
+    require_still_there();
+    Service(*cluster_, node.value(), service_name).stop();
     presence_.reset();
     const sdk::Capabilities& can = cluster_->can();
     if (can.reuses_machines || can.shares_computer || can.shares_hosts) {

@@ -42,6 +42,9 @@ class Controller {
 
   // Call `visit` or `peek` before any of these.
 
+  /// A released host still lets us in. But no command would find what we start there, and what we
+  /// end there may be the next controller's.
+  void require_still_there();
   /// Sends this program and the job's plugins, with the settings, and starts the service on them.
   Bundle equip(const std::vector<Manifest>& job_plugins);
   /// False if no job was ever handed to it, or it was cut short while being made.
@@ -53,7 +56,7 @@ class Controller {
   std::vector<Job> queue();
 
   struct LogRequest {
-    int id = 0;
+    const Job& job;
     bool follow = false;
     bool of_runner = false;
     Sink output;
@@ -71,7 +74,7 @@ class Controller {
  private:
   bool look(const Site& site);
   void save_site() const;
-  void require_still_there(const Node& node, const char* hint);
+  void require_same(const Node& node);
   void converge(const Size& size, bool is_new);
   std::string command(const char* verb) const;
 
@@ -81,6 +84,7 @@ class Controller {
   std::optional<Site> site_;
   std::optional<Site> last_site_;  ///< Where it was, if it is not found there or anywhere.
   std::unique_ptr<Cluster> cluster_;
+  std::string instance_;  ///< Of the head that was first visited.
   TransportPtr host_;
   Layout layout_;
   std::string program_;  ///< Bash for the program that answers.

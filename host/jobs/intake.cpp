@@ -62,6 +62,7 @@ Job file_order(const Layout& layout, const Order& order, const fs::path& bundle)
   fs::create_directory_symlink(bundle, layout.bundle(order.cluster));
   Job job{.name = order.name, .cluster = order.cluster, .submitted = std::time(nullptr)};
   job.command = shown_command(order);
+  job.owner = order.owner;
   if (order.timeout_s > 0) job.deadline = job.submitted + order.timeout_s;
   job.saves.is_wanted = !order.outputs.paths.empty();
   Strings names;

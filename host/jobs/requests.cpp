@@ -100,6 +100,13 @@ Strings withdraw_key(const Layout& layout) {
 
 Json answer(const Layout& layout, const Json& request) {
   const std::string verb = request.at("do");
+  // A launch settles first. On a host that outlives the controller, it may still be connected after
+  // `controller down`, and nothing would run the job.
+  const bool follows_settling = verb == "key" || verb == "granted" || verb == "accept";
+  if (follows_settling && !fs::exists(layout.self())) {
+    throw Error("the controller has been removed meanwhile",
+                "no job was launched; launch it again");
+  }
   Store store(layout.dir);
   if (verb == "queue") return {{"jobs", store.all()}};
   if (verb == "cancel") return {{"jobs", cancel(store, request)}};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fleet/owner.hpp"
 #include "support/error.hpp"
 
 namespace clusterhost::jobs {
@@ -15,6 +16,11 @@ bool is_named(const Job& job, const std::string& word) {
 /// The same for the jobs of one `jobs launch`.
 const std::string& launch_of(const Job& job) {
   return job.first_of_sweep.empty() ? job.cluster : job.first_of_sweep;
+}
+
+/// People who share a controller may well choose the same names.
+void prefer_own(std::vector<Job>& jobs) {
+  if (!std::ranges::all_of(jobs, is_colleagues)) std::erase_if(jobs, is_colleagues);
 }
 
 [[noreturn]] void fail_to_find(const std::vector<Job>& all, const std::string& word) {
@@ -31,6 +37,7 @@ std::vector<Job> named_by(const std::vector<Job>& all, const std::string& word) 
     return is_id(word) ? std::to_string(job.id) == word : is_named(job, word);
   });
   if (jobs.empty()) fail_to_find(all, word);
+  prefer_own(jobs);
   const Job latest = jobs.back();
   const auto is_earlier = [&](const Job& job) { return launch_of(job) != launch_of(latest); };
   for (const Job& job : jobs) {
@@ -44,6 +51,8 @@ std::vector<Job> named_by(const std::vector<Job>& all, const std::string& word) 
 }
 
 }  // namespace
+
+bool is_colleagues(const Job& job) { return !job.owner.empty() && job.owner != own_name(); }
 
 bool is_id(const std::string& word) {
   return !word.empty() && word.find_first_not_of("0123456789") == std::string::npos;
@@ -65,12 +74,12 @@ bool could_name_job(const std::vector<Job>& jobs, const std::string& word) {
          std::ranges::any_of(jobs, [&](const Job& job) { return is_named(job, word); });
 }
 
-std::vector<Job> current_jobs(const std::vector<Job>& all) {
+std::vector<Job> current_jobs(std::vector<Job> jobs) {
+  prefer_own(jobs);
   std::set<std::string> launches;
-  for (const Job& job : all) {
-    if (!job.is_over() || &job == &all.back()) launches.insert(launch_of(job));
+  for (const Job& job : jobs) {
+    if (!job.is_over() || &job == &jobs.back()) launches.insert(launch_of(job));
   }
-  std::vector<Job> jobs = all;
   std::erase_if(jobs, [&](const Job& job) { return !launches.contains(launch_of(job)); });
   return jobs;
 }

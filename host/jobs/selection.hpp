@@ -1,9 +1,12 @@
-// Which jobs a user's words mean.
+// Which jobs a user's words mean. A colleague's count only where none of the user's own would.
 #pragma once
 
 #include "jobs/store.hpp"
 
 namespace clusterhost::jobs {
+
+/// False for a job of release 1.0, which may be anybody's.
+bool is_colleagues(const Job& job);
 
 /// Such a word is never taken for a name.
 bool is_id(const std::string& word);
@@ -17,6 +20,6 @@ std::vector<Job> select_jobs(const std::vector<Job>& all, const Strings& words);
 bool could_name_job(const std::vector<Job>& jobs, const std::string& word);
 
 /// The jobs of the latest launch, and of all launches that still have an active one.
-std::vector<Job> current_jobs(const std::vector<Job>& all);
+std::vector<Job> current_jobs(std::vector<Job> jobs);
 
 }  // namespace clusterhost::jobs

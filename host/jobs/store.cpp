@@ -53,7 +53,7 @@ void keep_time(Job& job) {
 
 #define LATER_FIELDS                                                                              \
   deadline, is_adrift, unguarded, command, sweep, first_of_sweep, variation, usage, saves, ranks, \
-      silent_hosts, itinerary
+      silent_hosts, itinerary, owner
 #define READ_IF_THERE(field) \
   if (json.contains(#field)) READ_FIELD(field)
 

@@ -56,6 +56,7 @@ struct Job {
   Json failures = Json::array();  ///< Of the nodes, if its cluster did not start.
 
   std::string command;                           ///< Empty for a job of release 1.0.
+  std::string owner;                             ///< Who launched it. Empty as `command` is.
   std::string sweep;                             ///< The name of the sweep that it is part of.
   std::string first_of_sweep;                    ///< The cluster of that sweep's first job.
   std::map<std::string, std::string> variation;  ///< Its values of the sweep's variables.

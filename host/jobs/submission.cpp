@@ -302,6 +302,10 @@ std::vector<Job> submit(Controller& controller, std::vector<OpenCandidate> candi
   const Bundle bundle = submission.equip();
   try {
     order.candidates = submission.make_ready(order);
+  } catch (const Error&) {
+    submission.abandon();
+    controller.require_still_there();  // That would be the real cause.
+    throw;
   } catch (...) {
     submission.abandon();
     throw;

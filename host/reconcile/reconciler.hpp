@@ -21,6 +21,8 @@ class Reconciler {
     ShellOptions shell;
     RemovalGate::Authority authority;
     Launcher::Options launches;
+    /// Called before a head is launched. It throws if the run is only for a cluster that exists.
+    std::function<void()> before_new_head;
     /// Called each time that the cluster has been locked, before anything is changed. It returns
     /// false to yield.
     std::function<bool()> on_locked;

@@ -80,6 +80,7 @@ bool Reconciler::take_head(const Plan& plan) {
 }
 
 void Reconciler::launch_head(const std::string& type) {
+  if (options_.before_new_head) options_.before_new_head();
   // Only now that a listing has no head does the error stand: another client may have launched one.
   if (const auto& error = policy_.standing(LaunchPolicy::head).error) throw Error(*error);
   const bool old_one_remains = std::ranges::any_of(cluster_.nodes(), [](const Node& node) {

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import time
 
@@ -93,6 +94,12 @@ def test_a_controller_with_logs_results_and_a_task(jobs, user):
     (save / "files/out").write_text("later\n")
     user.run("jobs", "fetch", 1, got)
     assert [path.read_text() for path in sorted(got.glob("*/out"))] == ["7-0\n", "later\n"]
+
+    (database,) = user.home.rglob("jobs.sqlite")
+    with sqlite3.connect(database) as rows:
+        rows.execute("INSERT INTO jobs VALUES (5, 1, :job)", load("formats-1.1/job-of-a-colleague"))
+    assert holds(jobs.job(5), {"name": "loud", "owner": "bo", "exit_status": 4})
+    user.run("jobs", "wait", "loud", status=3)
     user.run("controller", "down", "-y")
     assert jobs.machines("") == []
 

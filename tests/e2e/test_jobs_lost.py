@@ -11,7 +11,7 @@ from beds.clusters import static_cluster
 from beds.fleet import ip
 from beds.jobs import Jobs
 from beds.terminal import Terminal
-from beds.user import signal_all
+from beds.user import processes_with, signal_all
 
 
 @pytest.fixture
@@ -223,6 +223,30 @@ def test_a_launch_starts_nothing_on_a_controller_that_was_removed_meanwhile(flee
     assert "No controller" in user.run("jobs", "queue", "--provider", jobs.file).stdout
 
 
+def test_a_controller_that_is_removed_during_a_launch_takes_no_job(fleet, user):
+    controller, machine = fleet.add_many(2)
+    user.write("data", "mount/file")
+    jobs = Jobs(user, static_cluster(user, [machine]).config)
+    jobs.settings(host=controller.address)
+    jobs.launch("true")
+    # The launch is held at the copy of its mounts, when it has equipped the controller.
+    (user.cwd / "bin").mkdir()
+    add_script(user.cwd / "bin/rsync", f"""
+        case "$*" in *{user.cwd}/mount*) touch copying; until [ -e go ]; do sleep 0.1; done; esac
+        exec /usr/bin/rsync "$@"
+    """)
+    user.env["PATH"] = f"{user.cwd}/bin:{user.env['PATH']}"
+    file = user.write({**jobs.config, "file_mounts": {"~/mount": "mount"}}, "late.yaml")
+    late = user.start("jobs", "launch", "-y", "--detach", file, "--", "true")
+    wait_until((user.cwd / "copying").exists, "the copy")
+    user.run("controller", "down", "-y")
+    jobs.launch("true")
+    (user.cwd / "go").touch()
+    said = late.communicate()[1]
+    assert late.returncode == 1 and "removed meanwhile" in said, said
+    assert len(jobs.queue()) == 1 and machine.is_free()
+
+
 def test_the_controllers_key_leaves_a_host_that_two_files_share(fleet, user):
     controller, shared, other = fleet.add_many(3)
     for hosts in ([shared], [other, shared]):
@@ -279,3 +303,50 @@ def test_controller_down_spares_a_controller_that_was_made_while_it_asked(jobs, 
     terminal.type("y\n")
     assert terminal.wait() == 1 and "made anew" in terminal.screen
     assert list(service.nodes) == ["new"]
+
+
+def test_a_wait_that_comes_back_to_another_controller_takes_no_other_job_for_its_own(jobs, user):
+    id = jobs.detach(f"{jobs.held('running')}; exit 5")
+    waiter = user.start("jobs", "wait", id)
+    assert "job 1" in waiter.stderr.readline()
+    waiter.send_signal(signal.SIGSTOP)
+    signal_all(processes_with(f"__controller\0log\0{user.home}"), signal.SIGKILL)
+    jobs.release()
+    user.run("jobs", "wait", id, status=5)
+    user.run("controller", "down", "-y")
+    assert jobs.launch("true").stdout == f"{id}\n"
+    waiter.send_signal(signal.SIGCONT)
+    said = waiter.communicate()[1]
+    assert waiter.returncode == 1 and "removed meanwhile" in said, said
+
+
+def test_a_controller_that_goes_while_it_is_started_is_not_made_anew(jobs, user, service):
+    jobs = Jobs(user, {**jobs.config, "provider": service.provider})
+    service.can["stop"] = True
+    jobs.launch("true")
+    (controller,) = service.nodes.values()
+    controller["state"] = "stopped"
+    service.faults["start"] = service.terminate
+    assert "the controller is gone" in user.run("jobs", "queue", status=1).stderr
+    assert service.nodes == {}
+
+
+def test_on_a_shared_controller_a_name_means_ones_own_job(jobs, user):
+    def become(owner):
+        path = jobs.settings(name="team")
+        path.write_text(f"{path.read_text()}owner: {owner}\n")
+
+    become("ann")
+    jobs.launch("exit 5", "--name", "train", status=5)
+    assert "OWNER" not in user.run("jobs", "queue").stdout
+    become("bob")
+    user.run("jobs", "wait", "train", status=5)
+    jobs.detach(jobs.held("running"), "--name", "train")
+    become("ann")
+    user.run("jobs", "cancel", "train")
+    for words in (["train"], []):
+        user.run("jobs", "wait", *words, status=5)
+    jobs.release()
+    user.run("jobs", "wait", 2)
+    assert [job["owner"] for job in jobs.queue()] == ["ann", "bob"]
+    assert "OWNER" in user.run("jobs", "queue").stdout
