@@ -78,6 +78,25 @@ void warn_of_results(jobs::Controller& controller, const std::vector<Job>& jobs)
       abbreviate(join(labels, ", "), 200), join(ids, " "));
 }
 
+/// A job may come and end while the user thinks, and then there is more to lose.
+void confirm_removal(const Invocation& call, jobs::Controller& controller) {
+  for (std::vector<Job> jobs = controller.queue();;) {
+    require_idle(jobs, call.has("force"));
+    for (const Job& job : jobs) {
+      if (job.is_over()) continue;
+      log::warning("the cluster {} of {} is not removed yet, and would be left as it is",
+                   job.cluster, job.label());
+    }
+    warn_of_results(controller, jobs);
+    name_other_owner(controller.cluster(), own_name());
+    confirm(call, "Remove the controller, with its jobs' history, logs and results?");
+    if (call.has("yes")) return;
+    const std::size_t shown = std::exchange(jobs, controller.queue()).size();
+    if (jobs.size() <= shown) return;
+    log::warning("{} was launched meanwhile", jobs.back().label());
+  }
+}
+
 int controller_down(const Invocation& call) {
   const auto controller = find_controller(call);
   const auto head = controller->head();
@@ -94,16 +113,7 @@ int controller_down(const Invocation& call) {
       log::warning("{}\ntheir clusters would have names that begin with {}", error.describe(),
                    controller->preferences().job_prefix());
     }
-    const std::vector<Job> jobs = controller->queue();
-    require_idle(jobs, call.has("force"));
-    for (const Job& job : jobs) {
-      if (job.is_over()) continue;
-      log::warning("the cluster {} of {} is not removed yet, and would be left as it is",
-                   job.cluster, job.label());
-    }
-    warn_of_results(*controller, jobs);
-    name_other_owner(controller->cluster(), own_name());
-    confirm(call, "Remove the controller, with its jobs' history, logs and results?");
+    confirm_removal(call, *controller);
     if (controller->is_equipped()) {
       const Json reply = controller->ask({{"do", "retire"}, {"force", call.has("force")}});
       require_idle(reply.at("jobs"), call.has("force"));

@@ -50,10 +50,19 @@ int down_controller(Invocation call, Cluster& named, const ClusterRecord& record
   return std::ranges::find(all_commands(), "controller down", &Subcommand::name)->run(call);
 }
 
-/// Only its name gives a discovered controller away. True if `controller down` is to remove it.
+/// Only its name gives away a controller that was discovered, or is named with a file. True if
+/// `controller down` is to remove it.
 bool check_found_controller(const Invocation& call, const ClusterRecord& record, bool is_removal) {
   constexpr std::string_view prefix = "jobs-controller-";
-  if (!record.is_discovered || !record.name.starts_with(prefix)) return false;
+  if (!record.name.starts_with(prefix)) return false;
+  if (!record.is_discovered) {
+    if (record.is_controller) return false;
+    log::warning(
+        "{} is the name of a controller, and this does not check for active jobs\n"
+        "`clusterhost controller down` does",
+        record.name);
+    return false;
+  }
   if (call.has("take-over")) {
     log::warning(
         "{} is a controller, and --take-over does not check for active jobs\n"

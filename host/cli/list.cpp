@@ -102,7 +102,15 @@ int forget_cluster(const Invocation& call, const std::string& word) {
   confirm(call, printable(fmt::format(
                     "Any nodes of {} would keep running, and `list` would not show them. Go ahead?",
                     word)));
+  const auto is_listed = [&] {
+    return std::ranges::count(load_records(record->name), record->id, &ClusterRecord::id) > 0;
+  };
+  if (!is_listed()) {
+    throw Error(fmt::format("the cluster {} has left the list meanwhile", word),
+                "if `clusterhost list` shows that name, it is a new cluster");
+  }
   erase_record(*record);
+  if (is_listed()) throw Error(fmt::format("the cluster {} is still on the list", word));
   call.has("json") ? print_json({{"forgotten", record->handle()}})
                    : print(printable(fmt::format("The cluster {} is off the list.\n", word)));
   return 0;

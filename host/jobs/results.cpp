@@ -40,6 +40,12 @@ void link_copy(const fs::path& from, const fs::path& to) {
   fs::copy(from, to, recursive | copy_symlinks | create_hard_links);
 }
 
+Error loss_of(const Cluster& cluster, const NodeId& id) {
+  return Error(cluster.can().reuses_machines
+                   ? fmt::format("the host {} has been released, and may still have the files", id)
+                   : fmt::format("the node {} is lost", id));
+}
+
 }  // namespace
 
 Results::Results(const Layout& layout, Store& store, Cluster& cluster, const Outputs& outputs,
@@ -154,7 +160,7 @@ void Results::save_ranks(std::vector<Rank>& ranks, const Limits& limits) {
 void Results::survey(Rank& rank) {
   const Node* listed = cluster_.find(rank.share.node);
   if (!listed || (listed->state != State::running && listed->state != State::unreachable))
-    throw Error(fmt::format("the node {} is lost", rank.share.node));
+    throw loss_of(cluster_, rank.share.node);
   const Node node = *listed;
   ScriptCall call{scripts::find_outputs, {placement_mark(cluster_, node)}};
   for (const std::size_t output : rank.share.outputs)
@@ -193,7 +199,7 @@ void Results::pull(Rank& rank, const std::vector<Rank>& all) {
     if (!cluster_.can().reuses_machines) return;
     // The job's cluster may have ended itself meanwhile, and then the files may be the next job's.
     const Node* node = cluster_.find(rank.share.node);
-    if (!node) throw Error(fmt::format("the node {} is lost", rank.share.node));
+    if (!node) throw loss_of(cluster_, rank.share.node);
     rank.found.begin()->second.place->check(
         "save from " + label_of(*node),
         ScriptCall{scripts::find_outputs, {placement_mark(cluster_, *node)}});

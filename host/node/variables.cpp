@@ -49,7 +49,7 @@ void lend_variables(Transport& place, const ClusterSpec& spec, const Variables& 
     // The disk may be full, and this command be the one that makes room.
     if (!given.empty()) throw;
     environment.lent_file.clear();
-    log::warning("{}\nthe command runs with the variables of the last `up`", error.what());
+    log::warning("{}\nthe command gets the secrets and long values of the last `up`", error.what());
   }
 }
 

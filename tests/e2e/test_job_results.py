@@ -9,6 +9,7 @@ from beds import wait_until
 from beds.clusters import static_cluster
 from beds.fleet import SYSTEM_PATH
 from beds.jobs import Jobs, sandbox_jobs  # noqa: F401
+from beds.terminal import Terminal
 
 
 def tree(directory):
@@ -72,6 +73,20 @@ def test_each_rank_resumes_from_its_own_checkpoint(jobs):
     user.run("jobs", "fetch", id, "linked", status=1)
     assert list(elsewhere.iterdir()) == []
     assert "never fetched" not in user.run("controller", "down", "-y").stderr
+
+
+def test_controller_down_asks_again_for_results_that_came_while_it_asked(jobs):
+    jobs.launch("true")
+    terminal = Terminal(jobs.user, "controller", "down")
+    terminal.expect("Remove the controller")
+    jobs.launch("echo precious >result", "--output", "result")
+    terminal.type("y\n")
+    terminal.expect("never fetched")
+    terminal.type("n\n")
+    assert terminal.wait() == 1
+    jobs.user.run("jobs", "fetch", 2)
+    name = jobs.controller()["name"]
+    assert "does not check for active jobs" in jobs.run("down", "-n", name, status=1).stderr
 
 
 def test_results_outlast_a_failure_a_cancel_and_the_limit(jobs):
@@ -186,3 +201,17 @@ def test_a_node_without_rsync(fleet, user):
     user.run("jobs", "fetch", id, "got")
     assert tree(user.cwd / "got") == {"rank-0/out/steps": "1\n2\n", "rank-0/file": "1\n2\n"}
     user.run("controller", "down", "-y")
+
+
+def test_results_that_the_controller_missed_are_said_to_be_on_their_host(fleet, user):
+    controller, machine = fleet.add_many(2)
+    jobs = Jobs(user, static_cluster(user, [machine]).config)
+    jobs.settings(host=controller.address, orphan_minutes=0.3, grace_minutes=0.05)
+    id = jobs.detach(f"{jobs.held('running')}; echo precious >result", "--output", "result")
+    jobs.await_mark("running")
+    controller.power_off()
+    jobs.release()
+    wait_until(machine.is_free, "its release", 120)
+    controller.power_on()
+    assert "may still have the files" in user.run("jobs", "wait", id, status=1).stderr
+    assert (machine.home / "result").read_text() == "precious\n"

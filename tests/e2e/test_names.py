@@ -12,6 +12,7 @@ from beds.clusters import TestCluster, sandbox_cluster, static_cluster
 from beds.jobs import Jobs
 from beds.providers import REMOTE
 from beds.remote import Service, refusal
+from beds.terminal import Terminal
 
 SECRET = "s3cr3t-marmot"
 LITERAL = "s3cr3t-otter"  # No entry of `secrets` gives it away.
@@ -203,6 +204,17 @@ def test_a_provider_that_fails_or_hangs_spoils_only_its_row(user, service, secon
     user.run("list", "--forget", "real", status=1)
     user.run("list", "--forget", "real", "-y")
     assert "unknown" in user.run("list").stdout and list(listed(user)) == ["broken", "fine"]
+
+
+def test_a_cluster_that_is_made_anew_while_forget_asks_stays_listed(sandbox, user):
+    sandbox.up()
+    name = sandbox.config["cluster_name"]
+    terminal = Terminal(user, "list", "--forget", name)
+    terminal.expect("Go ahead")
+    sandbox.down()
+    sandbox.up()
+    terminal.type("y\n")
+    assert terminal.wait() == 1 and list(listed(user)) == [name]
 
 
 def test_a_slow_empty_listing_does_not_forget_what_was_launched_meanwhile(user, service):
