@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/settings.hpp"
 #include "fleet/owner.hpp"
 #include "fleet/saved_copy.hpp"
 #include "support/digest.hpp"
@@ -200,7 +201,9 @@ ClusterRecord Recorder::note_discovered(const std::vector<Node>& nodes) {
 
 void Recorder::note_nodes(const std::optional<ClusterRecord>& old) {
   const std::string owner = owner_of(cluster_.nodes());
-  const bool is_ours = owner.empty() || owner == own_name();
+  // Without its record, the jobs that we have on a colleague's controller would pass for orphans.
+  const bool is_shared = draft_.is_controller && !usable_settings().controller.name.empty();
+  const bool is_ours = owner.empty() || owner == own_name() || is_shared;
   if (!old && !is_ours) return;
   ClusterRecord noted = old.value_or(draft_);
   // A file that was moved, or that turns up for a discovered cluster, is better than none.

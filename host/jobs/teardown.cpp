@@ -56,7 +56,7 @@ Teardown::Result Teardown::take_down(const Goal::Down& down) {
     retire_watchdog(cluster_);
     return true;
   };
-  const Outcome outcome =
+  Outcome outcome =
       Reconciler(
           cluster_, {.spec = cluster_.spec(), .can = cluster_.can(), .down = down},
           {.purpose = "job",
@@ -71,6 +71,11 @@ Teardown::Result Teardown::take_down(const Goal::Down& down) {
                        (are_others_gone && outwait_silent_hosts(!down.nodes_only));
   if (is_gone || !std::ranges::all_of(cluster_.nodes(), is_unknown_host))
     only_silent_since_.reset();
+  for (const Node& node : cluster_.nodes()) {
+    if (!are_others_gone || is_gone || !record_.job().nodes.contains(node.id)) continue;
+    // The provider's own advice is for somebody who runs `down`.
+    outcome.cause = label_of(node) + " is unreachable, and may still be running the command";
+  }
   return {outcome, is_gone};
 }
 

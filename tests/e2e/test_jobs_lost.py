@@ -350,3 +350,23 @@ def test_on_a_shared_controller_a_name_means_ones_own_job(jobs, user):
     user.run("jobs", "wait", 2)
     assert [job["owner"] for job in jobs.queue()] == ["ann", "bob"]
     assert "OWNER" in user.run("jobs", "queue").stdout
+
+
+def test_a_job_on_a_colleagues_controller_is_no_orphan(fleet, user, make_user):
+    controller, machine = fleet.add_many(2)
+    ann, bob = (Jobs(who, static_cluster(who, [machine]).config) for who in (user, make_user()))
+    for owner, jobs in {"ann": ann, "bob": bob}.items():
+        path = jobs.settings(name="team", host=controller.address)
+        path.write_text(f"{path.read_text()}owner: {owner}\n")
+
+    def listed():
+        return [(row["kind"], row["owner"], row["orphan"]) for row in user.json("list")["clusters"]]
+
+    for _ in ("a first controller", "one that is made anew"):
+        bob.launch("true")
+        id = ann.detach("sleep 600")
+        ann.await_state(id, "running")
+        assert listed() == [("job", "ann", False), ("controller", "bob", False)]
+        user.run("jobs", "cancel", id)
+        bob.user.run("controller", "down", "-y")
+    assert listed() == []
