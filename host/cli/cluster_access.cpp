@@ -331,6 +331,7 @@ std::vector<Node> choose_nodes(const Invocation& call, Cluster& cluster) {
     nodes = {*head};
   }
   if (nodes.empty()) {
+    if (const auto head = cluster.head()) require_running(*head);
     throw Error(fmt::format("the cluster {} has no running head", cluster.spec().name),
                 "start it with `clusterhost up`");
   }

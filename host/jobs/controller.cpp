@@ -21,7 +21,7 @@ constexpr const char* service_name = "controller";
 constexpr const char* remove_hint = "`clusterhost controller down --force` removes it";
 constexpr const char* status_hint = "see `clusterhost controller status`, and try again";
 constexpr const char* login_hint =
-    "this computer knows of no controller there; to look with a job's `auth`, pass --provider FILE";
+    "to look with the `auth` of a cluster file, pass --provider FILE";
 constexpr auto most_wait = 10min;
 
 /// The controller's directory in the home. It goes with the machine, even where that is used again.
@@ -220,8 +220,11 @@ void Controller::visit() {
     if (!node) throw gone();
     if (node->state == State::unreachable) {
       const bool lacks_login = is_unknown_host(*node) && site().auth.empty();
+      const char* problem = lacks_login
+                                ? "cannot look for a controller, and this computer knows of none"
+                                : "the controller is unreachable";
       throw ConnectionError(ConnectionError::Cause::no_route,
-                            "the controller is unreachable: " + node->reason,
+                            fmt::format("{}: {}", problem, node->reason),
                             lacks_login ? login_hint : "");
     }
     require_same(*node);

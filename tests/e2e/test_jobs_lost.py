@@ -219,7 +219,8 @@ def test_a_launch_starts_nothing_on_a_controller_that_was_removed_meanwhile(flee
     terminal.type("y\n")
     terminal.expect("removed meanwhile")
     assert terminal.wait() == 1 and "__controller" not in str(controller.processes())
-    assert "--provider FILE" in user.run("jobs", "queue", status=1).stderr
+    said = user.run("jobs", "queue", status=1).stderr
+    assert "knows of none" in said and "--provider FILE" in said
     assert "No controller" in user.run("jobs", "queue", "--provider", jobs.file).stdout
 
 

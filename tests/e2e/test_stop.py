@@ -32,7 +32,8 @@ def test_the_same_nodes_come_back_with_their_disks(sandbox, user):
     assert sandbox.ran() == dict.fromkeys(ids, ["stop"])
     shown = sandbox.run("status")
     assert "the cluster is stopped" in shown.stderr and "`up`" not in shown.stdout
-    assert "clusterhost start" in sandbox.run("exec", "true", status=1).stderr
+    for flags in ([], ["-A"]):
+        assert "clusterhost start" in sandbox.run("exec", *flags, "true", status=1).stderr
     assert "clusterhost start" in sandbox.run("scale", "-y", "cpu=2", status=1).stderr
     assert "left stopped" in sandbox.run("plan").stderr
     assert "pass -y" in sandbox.run("start", status=1).stderr
